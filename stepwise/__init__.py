@@ -1,0 +1,37 @@
+"""R-style model selection for Python. Start with `stepwise("y ~ .", df, direction="forward")`."""
+
+from typing import TYPE_CHECKING, Any
+
+from stepwise.api.contrast import compare
+from stepwise.api.results import Comparison, LassoResult, StepwiseResult, Validation
+from stepwise.api.select import stepwise
+from stepwise.api.shrink import lasso
+from stepwise.errors import StepwiseError, StepwiseWarning
+from stepwise.version import __version__
+
+if TYPE_CHECKING:
+    from stepwise.api.estimators import StepwiseClassifier, StepwiseRegressor
+
+__all__ = [
+    "Comparison",
+    "LassoResult",
+    "StepwiseClassifier",
+    "StepwiseError",
+    "StepwiseRegressor",
+    "StepwiseResult",
+    "StepwiseWarning",
+    "Validation",
+    "__version__",
+    "compare",
+    "lasso",
+    "stepwise",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing scikit-learn takes longer than most searches, so these wait to be asked for.
+    if name in ("StepwiseClassifier", "StepwiseRegressor"):
+        from stepwise.api import estimators
+
+        return getattr(estimators, name)
+    raise AttributeError(f"module 'stepwise' has no attribute {name!r}")

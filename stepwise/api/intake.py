@@ -1,0 +1,59 @@
+"""From a call's arguments to the rows that everything else works on."""
+
+import inspect
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from stepwise.design.design import Request, learn_design
+from stepwise.design.rows import MemoryRows, Rows
+from stepwise.design.table import Table, is_dask
+from stepwise.errors import StepwiseError, choose, warn
+from stepwise.families.distributions import Binomial
+from stepwise.families.family import Family
+
+
+def caller_names() -> Mapping[str, Any]:
+    """What the code that called the public function can see."""
+    frame: Any = inspect.currentframe()
+    frame = frame.f_back.f_back
+    scopes, module = [frame.f_locals], frame.f_globals
+    while frame.f_code.co_name in ("<listcomp>", "<dictcomp>", "<genexpr>"):
+        frame = frame.f_back
+        scopes.append(frame.f_locals)
+    return ChainMap(*scopes, module)
+
+
+def load_rows(
+    formula: str,
+    data: Any,
+    family: Family,
+    caller: Mapping[str, Any],
+    *,
+    event: Any,
+    weights: Any,
+    groups: Any,
+    missing: str,
+    estimator: Any = None,
+) -> Rows:
+    missing, classify = choose("missing", missing, ("drop", "raise", "indicator")), False
+    if estimator is not None:
+        from sklearn.base import is_classifier
+
+        if not family.least_squares:
+            raise StepwiseError("family and link cannot apply with estimator=: leave one out.")
+        classify = is_classifier(estimator)
+    if event is not None and not isinstance(family, Binomial):
+        raise StepwiseError('event names the level modelled as 1, so it needs family="binomial".')
+    request = Request(formula, family, event, weights, groups, missing, classify, caller)
+    if is_dask(data):
+        from stepwise.design.partitions import learn_partitions, needs_memory
+
+        if estimator is not None:
+            raise needs_memory("estimator=")
+        rows: Rows = learn_partitions(request, data)
+    else:
+        rows = MemoryRows(*learn_design(request, Table.of(data)))
+    if rows.losses.is_large:
+        warn(rows.losses.explain().strip())
+    return rows

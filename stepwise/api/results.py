@@ -1,0 +1,103 @@
+"""The public result classes: each joins what was found to its report."""
+
+from typing import Any
+
+from stepwise.report import describe_others, describe_selection, plots
+from stepwise.report.reportable import Reportable
+from stepwise.results.comparison import Contrast
+from stepwise.results.lasso import LassoFit
+from stepwise.results.selection import Selection
+from stepwise.results.validation import Stability
+from stepwise.search.options import as_seed
+
+
+class Validation(Stability, Reportable):
+    __doc__ = Stability.__doc__
+    _describe = describe_others.describe_validation
+    _plots = {"frequency": plots.frequencies}
+
+    def __repr__(self) -> str:
+        return f"<Validation: the model recurs in {self.model_frequency:.0%} of resamples>"
+
+
+class StepwiseResult(Selection, Reportable):
+    """What `stepwise` found. Print it for the report.
+
+    Attributes
+    ----------
+    nobs : int
+        The rows used.
+    stop_reason : str
+        Why the search ended.
+    """
+
+    _describe = describe_selection.describe
+    _plots = {
+        "path": plots.criterion_path,
+        "coefficients": plots.coefficient_path,
+        "effects": plots.effects,
+        "diagnostics": plots.diagnostics,
+        "residuals": plots.residuals,
+        "qq": plots.qq,
+        "calibration": plots.calibration,
+        "roc": plots.roc,
+    }
+
+    def __repr__(self) -> str:
+        return f"<StepwiseResult: {self.formula}>"
+
+    def validate(
+        self,
+        cv: Any = 100,
+        *,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Validation:
+        """Repeat the whole search on resamples, and on shuffles of the response.
+
+        Parameters
+        ----------
+        cv : int, splitter or iterable of splits
+            A number of random splits, each of which holds out a fifth of the rows.
+        random_state, n_jobs, progress
+            By default, those of the search.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from stepwise import stepwise
+        >>> result = stepwise("target ~ .", load_diabetes(as_frame=True).frame, "forward", "bic")
+        >>> float(result.validate(20).table.loc["bmi", "frequency"])
+        1.0
+        """
+        given = {"n_jobs": n_jobs, "progress": progress}
+        given["random_state"] = None if random_state is None else as_seed(random_state)
+        return Validation(self, cv, **{k: v for k, v in given.items() if v is not None})
+
+
+class LassoResult(LassoFit, Reportable):
+    """What `lasso` found. Print it for the report.
+
+    Attributes
+    ----------
+    nobs : int
+        The rows used.
+    penalty : float
+        The chosen penalty, on the scale of glmnet's lambda.
+    """
+
+    _describe = describe_others.describe_lasso
+    _plots = {"path": plots.lasso_path, "cv": plots.lasso_cv}
+
+    def __repr__(self) -> str:
+        return f"<LassoResult: {self.formula}>"
+
+
+class Comparison(Contrast, Reportable):
+    __doc__ = Contrast.__doc__
+    _describe = describe_others.describe_comparison
+    _plots = {"error": plots.held_out_error}
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {', '.join(self.results)}>"

@@ -1,0 +1,9 @@
+"""Names for the kinds of array that pass between the layers."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[Any]

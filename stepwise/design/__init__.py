@@ -1,0 +1,1 @@
+"""From a frame and a formula to one fixed sample of rows, and the columns of each term."""

@@ -1,0 +1,1 @@
+"""Engines fit a model and score the moves from it. They choose nothing and print nothing."""

@@ -1,0 +1,229 @@
+"""Generalised linear models: least squares settles the ranks, and Newton's method the rest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stepwise.arrays import Ints
+from stepwise.design.blocks import Block
+from stepwise.design.rows import Rows
+from stepwise.engines.base import Engine, Model, Moves, Scores, Survey
+from stepwise.engines.dual import Outlook, look_ahead
+from stepwise.engines.linear import LeastSquares
+from stepwise.engines.newton import Axes, Optimum, Point, climb, has_free_theta, run_together
+from stepwise.engines.solutions import Solution, Solutions
+from stepwise.engines.span import Span, squares
+from stepwise.errors import StepwiseError
+from stepwise.families.distributions import log_ways
+from stepwise.families.family import Family
+
+MAX_INFLATION = 1e6  # past this VIF, Newton's method works on orthonormal columns
+
+
+class State(NamedTuple):
+    linear: Model
+    optimum: Optimum
+    solution: Solution
+
+
+class Job(NamedTuple):
+    linear: Model
+    family: Family
+    warm: tuple[tuple[Solution, float], ...] = ()  # starts, each with the most loss it may have
+
+
+class GLM(Engine):
+    def __init__(self, rows: Rows, lazy: bool = False) -> None:
+        super().__init__(rows)
+        self.family = rows.design.family
+        self.linear = LeastSquares(rows, lazy)
+        self._nulls: dict[Family, tuple[Solution, float]] = {}
+
+    def fit(self, terms: tuple[int, ...], grows: bool = True) -> Model:
+        (model,) = self.fit_all([Job(self.linear.fit(terms, grows), self.family)])
+        if not model.state.optimum.converged:
+            raise StepwiseError(self._failure(f"The model of {len(terms)} terms to start from"))
+        return model
+
+    def survey(self, model: Model, moves: Moves) -> "GLMSurvey":
+        return GLMSurvey(self, model, moves)
+
+    def ranks(self, model: Model, moves: Moves) -> Ints:
+        return self.linear.ranks(model.state.linear, moves)
+
+    def fitted(self, model: Model) -> Solution:
+        return model.state.solution
+
+    def null(self) -> Solution:
+        return self._null(self.family)[0]
+
+    def null_deviance(self, model: Model) -> float:
+        return self._null(fixed(model.state.solution.family))[1]
+
+    @property
+    def null_loss(self) -> float:
+        return self._null(self.family)[1]
+
+    def fit_all(self, jobs: list[Job]) -> list[Model]:
+        least_unit = 1e-8 * self.null_loss / self.rows.n
+        climbs = [climb(self._starts(job), self.rows.n, least_unit) for job in jobs]
+        optima = run_together(self.rows, climbs)
+        solutions = [optimum.point.solution() for optimum in optima]
+        models = []
+        for job, optimum, solution, sums in zip(
+            jobs, optima, solutions, self._sums(solutions, optima), strict=True
+        ):
+            scores = Scores(len(job.linear.terms), job.linear.scores.rank, *sums)
+            perfect = scores.deviance <= 1e-12 * self.null_loss + 1e-8 * (not self.family.has_scale)
+            models.append(
+                Model(job.linear.terms, scores, State(job.linear, optimum, solution), perfect)
+            )
+        return models
+
+    @cached_property
+    def constant(self) -> float:
+        """-2 log-likelihood less the deviance, where the scale is fixed. NaN for quasi families."""
+        if self.family.quasi:
+            return np.nan
+        null, deviance = self._null(self.family)
+        return self.rows.sum(partial(_finish, [null], [1.0]))[0][1] - deviance
+
+    def _sums(self, solutions: list[Solution], optima: list[Optimum]) -> list[Any]:
+        """Each fit's deviance, misfit and Pearson statistic."""
+        if not self.family.has_scale and not has_free_theta(self.family):
+            return [(max(o.loss, 0.0), o.loss + self.constant, np.nan) for o in optima]
+        floor = 1e-20 * self.null_loss
+        scales = [max(optimum.loss, floor) / self.rows.n for optimum in optima]
+        return [
+            (max(d, floor), *rest)
+            for d, *rest in self.rows.sum(partial(_finish, solutions, scales))
+        ]
+
+    def _null(self, family: Family) -> tuple[Solution, float]:
+        """The intercept alone, and its loss."""
+        if family not in self._nulls:
+            axes = Axes(np.array([0]), np.ones(1))
+            start = Point(axes, self.linear.null().beta, family)
+            (optimum,) = run_together(self.rows, [climb([(start, np.inf)], self.rows.n, 1e-300)])
+            if not np.isfinite(optimum.loss):
+                raise StepwiseError(self._failure("Even the intercept alone"))
+            self._nulls[family] = optimum.point.solution(), optimum.loss
+        return self._nulls[family]
+
+    def _starts(self, job: Job) -> Iterator[tuple[Point, float]]:
+        """Warm starts, then least squares on the transformed response, then a flat predictor."""
+        span: Span = job.linear.state
+        norms = self.linear.space.norms[span.columns]
+        is_ill = squares(span.inverse.T).max(initial=0) > MAX_INFLATION
+        axes = Axes(span.columns, span.inverse / norms if is_ill else 1 / norms)
+        for solution, ceiling in () if is_ill else job.warm:
+            yield Point(axes, solution.on(span.columns) * norms, job.family), ceiling
+        null, null_loss = self._null(self.family)
+        family = job.family if job.warm else null.family
+        yield Point(axes, span.fitted if is_ill else span.beta, family), null_loss
+        space = self.linear.space
+        flat = span.inverse @ (space.store(span.columns) @ space.ones) * null.beta[0]
+        yield Point(axes, flat if is_ill else flat @ span.inverse, null.family), np.inf
+
+    def _failure(self, subject: str) -> str:
+        return (
+            f"{subject} did not converge with the {self.family.name} family and the "
+            f"{self.family.link.name} link. Try another link, such as log or logit, or fewer terms."
+        )
+
+
+class GLMSurvey(Survey):
+    """Moves that have a dual bound wait for `refine`. The others are fitted at once."""
+
+    def __init__(self, engine: GLM, model: Model, moves: Moves) -> None:
+        self.engine = engine
+        state: State = model.state
+        self._linear = engine.linear.survey(state.linear, moves)
+        self._models: dict[int, Model] = {}
+        rank = self._linear.scores.rank
+        self._df = rank - model.scores.rank
+        self._outlook: Outlook | None = None
+        deviance = np.full(len(rank), np.nan)
+        if len(rank) and state.optimum.point.axes.matrix.ndim == 1:
+            norms = engine.linear.space.norms
+            self._outlook = look_ahead(
+                engine.rows, state.solution, model.scores.deviance, norms, moves, self._df
+            )
+            deviance = self._outlook.least_deviance.copy()
+        if engine.family.has_scale:  # an F test needs the larger model's own dispersion
+            deviance[len(moves.removals) :] = np.nan
+        misfit = deviance + (model.scores.misfit - model.scores.deviance)
+        scores = Scores(moves.sizes(model), rank, deviance, misfit, np.full(len(rank), np.nan))
+        super().__init__(model, moves, scores)
+        self.exact[:] = False
+        for move in np.flatnonzero(self._df == 0).tolist():  # the same fit under another name
+            self._record(move, model)
+        self._refit(np.flatnonzero(np.isnan(deviance) & ~self.exact))
+
+    def refine(self, contenders: Ints) -> None:
+        # In memory a refit is cheap to start, and the first one usually rules out the rest.
+        self._refit(contenders[:1] if self.engine.rows.in_memory else contenders)
+
+    def after(self, move: int) -> Model:
+        if move not in self._models:
+            self._refit(np.array([move]))
+        return self._models[move]
+
+    def solutions(self) -> Solutions:
+        self._refit(np.flatnonzero(~self.exact))
+        solutions = Solutions(self.model.state.solution.columns, len(self.terms))
+        for move in range(len(self.terms)):
+            solutions.put(move, self.after(move).state.solution)
+        return solutions
+
+    def _refit(self, moves: Ints) -> None:
+        if len(moves):
+            models = self.engine.fit_all([self._job(move) for move in moves.tolist()])
+            for move, model in zip(moves.tolist(), models, strict=True):
+                self._models[move] = model
+                self._record(move, model)
+
+    def _record(self, move: int, model: Model) -> None:
+        for name in ("deviance", "misfit", "pearson"):
+            getattr(self.scores, name)[move] = getattr(model.scores, name)
+        self.exact[move], self.failed[move] = True, not model.state.optimum.converged
+
+    def _job(self, move: int) -> Job:
+        linear, state, outlook = self._linear.after(move), self.model.state, self._outlook
+        current, is_addition = state.solution, move >= len(self.moves.removals)
+        warm = []
+        if outlook is not None and outlook.usable[move] and self._df[move]:
+            step = outlook.steps.get(move, current.family)
+            ahead = replace(step, beta=step.beta + current.on(step.columns))
+            warm.append((ahead, state.optimum.loss if is_addition else self.engine.null_loss))
+        if is_addition:
+            warm.append((current, np.inf))
+        return Job(linear, current.family, tuple(warm))
+
+
+def fixed(family: Any) -> Family:
+    """The family with its theta, if it has one, held still."""
+    return replace(family, free=False) if has_free_theta(family) else family
+
+
+def _finish(solutions: list[Solution], scales: list[float], block: Block) -> list[Any]:
+    """For each solution, its deviance, -2 log-likelihood and Pearson statistic."""
+    y, weights, sums = block.y, block.weights, []
+    for solution, scale in zip(solutions, scales, strict=True):
+        family = solution.family
+        with np.errstate(all="ignore"):
+            eta = solution.eta(block)
+            mu = family.link.mean(eta)
+            loglik = np.nan if family.quasi else family.loglik(y, mu, weights, scale)
+            if block.trials is not None and weights is not None:
+                # Prior weights repeat a group of trials; they do not enlarge it.
+                loglik += (
+                    log_ways(y, block.trials) * weights / block.trials - log_ways(y, weights)
+                ).sum()
+            sums.append(
+                [family.deviances(y, eta, weights), -2 * loglik, family.pearson(y, mu, weights)]
+            )
+    return sums

@@ -1,0 +1,254 @@
+"""The families. A new one is a class here and a line in `registry`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stepwise.arrays import Floats, Mask
+from stepwise.families.family import Family, Working, total, y_log_ratio
+from stepwise.families.links import MAX_EXPONENT
+
+_EDGE = 1e-16  # how near a probability may come to 0 or 1
+
+
+def _statsmodels(name: str, family: Family, **options: Any) -> Any:
+    from statsmodels.genmod import families
+
+    return getattr(families, name)(family.link.to_statsmodels(), check_link=False, **options)
+
+
+class Gaussian(Family):
+    title = "gaussian"
+    links = ("identity", "log", "inverse")
+
+    @property
+    def least_squares(self) -> bool:
+        return self.link.name == "identity"
+
+    def start(self, y: Floats, weights: Floats | None) -> Floats:
+        return y if self.least_squares else np.where(y > 0, y, np.abs(y) + 0.1)
+
+    def variance(self, mu: Floats) -> Floats:
+        return np.ones_like(mu)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return (y - mu) ** 2
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        precision = (1.0 if weights is None else weights) / scale
+        return 0.5 * np.sum(np.log(precision / (2 * np.pi)) - precision * (y - mu) ** 2)
+
+    def to_statsmodels(self) -> Any:
+        return _statsmodels("Gaussian", self)
+
+
+class Binomial(Family):
+    """`y` is the share of successes, and the weights count the trials."""
+
+    title = "binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    fixed_scale = True
+    requirement = "between 0 and 1"
+
+    def outside(self, y: Floats) -> Mask:
+        return (y < 0) | (y > 1)
+
+    def start(self, y: Floats, weights: Floats | None) -> Floats:
+        trials = 1.0 if weights is None else weights
+        return (trials * y + 0.5) / (trials + 1)
+
+    def variance(self, mu: Floats) -> Floats:
+        return np.maximum(mu * (1 - mu), _EDGE)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        if self.link.name in ("log", "identity"):
+            mu = np.where((mu > 0) & (mu < 1), mu, np.nan)
+        hit, miss = np.maximum(mu, _EDGE), np.maximum(1 - mu, _EDGE)
+        return 2 * (y_log_ratio(y, hit) + y_log_ratio(1 - y, miss))
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        mu = mu.clip(_EDGE, 1 - _EDGE)
+        kernel = total(y * np.log(mu) + (1 - y) * np.log1p(-mu), weights)
+        return kernel if weights is None else kernel + log_ways(y, weights).sum()
+
+    def reach(self, eta: Floats) -> tuple[Any, Any] | None:
+        if self.link.name != "logit":
+            return None
+        mu = self.link.mean(eta)
+        return 1 - mu, mu
+
+    def working(self, y: Floats, eta: Floats, weights: Floats | None) -> Working:
+        if self.link.name != "logit":
+            return super().working(y, eta, weights)
+        # The hot path of logistic regression, and exact far into both tails.
+        eta = eta.clip(-MAX_EXPONENT, MAX_EXPONENT)
+        odds = np.exp(eta)
+        both = 1 + odds
+        mu = odds / both
+        loss = np.log(both) - y * eta
+        if (y * y != y).any():
+            loss += y_log_ratio(y, np.ones(1)) + y_log_ratio(1 - y, np.ones(1))
+        score, information = y - mu, mu / both
+        if weights is not None:
+            score, information = score * weights, information * weights
+        return Working(2 * total(loss, weights), score, information)
+
+    def to_statsmodels(self) -> Any:
+        return _statsmodels("Binomial", self)
+
+
+def log_ways(y: Floats, trials: Floats) -> Floats:
+    """The log of the binomial coefficient."""
+    from scipy.special import gammaln
+
+    return gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+
+
+class Counts(Family):
+    """What the Poisson and the negative binomial share."""
+
+    links = ("log", "identity", "sqrt")
+    fixed_scale = True
+    requirement = "zero or more"
+
+    def outside(self, y: Floats) -> Mask:
+        return y < 0
+
+    def start(self, y: Floats, weights: Floats | None) -> Floats:
+        return y + 0.5 / (1.0 if weights is None else weights)
+
+    def _possible(self, mu: Floats) -> Floats:
+        return mu if self.link.name == "log" else np.where(mu > 0, mu, np.nan)
+
+
+class Poisson(Counts):
+    title = "poisson"
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return 2 * (y_log_ratio(y, self._possible(mu)) - (y - mu))
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        from scipy.special import gammaln
+
+        return total(y * np.log(mu) - mu - gammaln(y + 1), weights)
+
+    def reach(self, eta: Floats) -> tuple[Any, Any] | None:
+        return (1.0, 0.0) if self.link.name == "log" else None
+
+    def to_statsmodels(self) -> Any:
+        return _statsmodels("Poisson", self)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Counts):
+    """Variance mu + mu² / theta. While `free`, every model estimates its own theta."""
+
+    theta: float = 1.0
+    free: bool = True
+
+    title = "negbin"
+    MAX_THETA = 1e6  # by here it is the Poisson
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu + mu * mu / self.theta
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        spread = (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
+        return 2 * (y_log_ratio(y, self._possible(mu)) - spread)
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        return self.by_theta(y, mu, weights, tally(y, weights))[0]
+
+    def by_theta(
+        self, y: Floats, mu: Floats, weights: Floats | None, counts: tuple[Floats, Floats]
+    ) -> Floats:
+        """The log-likelihood and its first two derivatives by log(theta). `counts` is `tally`."""
+        from scipy.special import betaln, digamma, zeta
+
+        theta, (values, often) = self.theta, counts
+        wider, gap = np.log1p(mu / theta), (y - mu) / (mu + theta)
+        loglik = total(y * np.log(self._possible(mu) / theta) - (y + theta) * wider, weights)
+        loglik -= (betaln(values, theta) + np.log(values)) @ often
+        first = (digamma(values + theta) - digamma(theta)) @ often - total(wider + gap, weights)
+        second = (zeta(2, values + theta) - zeta(2, theta)) @ often
+        second += total((mu / theta + gap) / (mu + theta), weights)
+        return np.array([loglik, theta * first, theta * first + theta**2 * second])
+
+    def to_statsmodels(self) -> Any:
+        return _statsmodels("NegativeBinomial", self, alpha=1 / self.theta)
+
+
+def tally(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The distinct positive counts and their weights: gamma functions are too dear per row."""
+    values, which = np.unique(y, return_inverse=True)
+    return values[values > 0], np.bincount(which, weights)[values > 0]
+
+
+class Gamma(Family):
+    title = "gamma"
+    links = ("inverse", "log", "identity")
+    requirement = "above zero"
+
+    def outside(self, y: Floats) -> Mask:
+        return y <= 0
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        ratio = y / mu
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        from scipy.special import gammaln
+
+        shape = (1.0 if weights is None else weights) / scale
+        scaled = shape * y / mu
+        return np.sum(shape * np.log(scaled) - scaled - np.log(y) - gammaln(shape))
+
+    def to_statsmodels(self) -> Any:
+        return _statsmodels("Gamma", self)
+
+
+@dataclass(frozen=True)
+class Borrowed(Family):
+    """Any other statsmodels family, such as the inverse Gaussian or a Tweedie."""
+
+    source: Any = None
+
+    title = "other"
+
+    @property
+    def name(self) -> str:
+        return type(self.source).__name__
+
+    @property
+    def _allows_zero(self) -> bool:
+        return getattr(self.source, "var_power", 3) < 2
+
+    @property
+    def requirement(self) -> str:  # type: ignore[override]
+        return "zero or more" if self._allows_zero else "above zero"
+
+    def outside(self, y: Floats) -> Mask:
+        return y < 0 if self._allows_zero else y <= 0
+
+    def start(self, y: Floats, weights: Floats | None) -> Floats:
+        return self.source.starting_mu(y)
+
+    def variance(self, mu: Floats) -> Floats:
+        return self.source.variance(mu)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        y, mu = np.broadcast_arrays(y, np.where(mu > 0, mu, np.nan))
+        return self.source.resid_dev(y, mu) ** 2
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        return self.source.loglike(y, mu, 1.0 if weights is None else weights, scale=scale)
+
+    def to_statsmodels(self) -> Any:
+        return self.source

@@ -1,0 +1,101 @@
+"""What the engines need to know of a response distribution."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from stepwise.arrays import Floats, Mask
+from stepwise.families.links import Link
+
+
+class Working(NamedTuple):
+    """One Newton step's view of some rows, by the linear predictor."""
+
+    deviance: float
+    score: Floats  # (rows,) the slope of the log-likelihood
+    information: Floats  # (rows,) its expected curvature
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution with its link. `weights` are prior weights, or None for all ones."""
+
+    link: Link
+    quasi: bool = False
+
+    title: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]  # the default first
+    fixed_scale: ClassVar[bool] = False
+    requirement: ClassVar[str] = "finite"
+
+    @property
+    def name(self) -> str:
+        return "quasi" * self.quasi + self.title
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether a dispersion is estimated, so that tests are F and t."""
+        return self.quasi or not self.fixed_scale
+
+    @property
+    def has_likelihood(self) -> bool:
+        return not self.quasi
+
+    @property
+    def least_squares(self) -> bool:
+        return False
+
+    def outside(self, y: Floats) -> Mask:
+        """The responses that break `requirement`."""
+        return np.zeros(len(y), bool)
+
+    def start(self, y: Floats, weights: Floats | None) -> Floats:
+        """A first guess at the means, safely inside the link's domain."""
+        return y
+
+    def variance(self, mu: Floats) -> Floats:
+        raise NotImplementedError
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        """Each row's deviance, and NaN where the mean is impossible."""
+        raise NotImplementedError
+
+    def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
+        raise NotImplementedError
+
+    def to_statsmodels(self) -> Any:
+        raise NotImplementedError
+
+    def reach(self, eta: Floats) -> tuple[Any, Any] | None:
+        """How fast a step down or up uses up the mean's range, or None without a dual bound.
+
+        A step `s` of the predictor moves the mean by `variance * s` to first order. That mean
+        is possible while `max(-s * down, s * up) < 1`. Only canonical links have this.
+        """
+        return None
+
+    def deviances(self, y: Floats, eta: Floats, weights: Floats | None) -> Any:
+        """The deviance of each row of predictors in `eta`."""
+        return total(self.unit_deviance(y, self.link.mean(eta)), weights)
+
+    def working(self, y: Floats, eta: Floats, weights: Floats | None) -> Working:
+        mu = self.link.mean(eta)
+        slope = self.link.slope(eta, mu)
+        gain = slope / self.variance(mu)
+        if weights is not None:
+            gain *= weights
+        return Working(total(self.unit_deviance(y, mu), weights), gain * (y - mu), gain * slope)
+
+    def pearson(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
+        return total((y - mu) ** 2 / self.variance(mu), weights)
+
+
+def total(values: Floats, weights: Floats | None) -> Any:
+    """The weighted sum along the last axis."""
+    return values.sum(axis=-1) if weights is None else values @ weights
+
+
+def y_log_ratio(y: Floats, mu: Floats) -> Floats:
+    """y log(y / mu), which is 0 at y = 0."""
+    return y * np.log(np.maximum(y, 1e-150) / mu)

@@ -1,0 +1,1 @@
+"""From formula text to terms. Knows the columns' names, but none of their values."""

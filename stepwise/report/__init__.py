@@ -1,0 +1,1 @@
+"""Results as text, Markdown, HTML, LaTeX, JSON and plots, all from one description."""

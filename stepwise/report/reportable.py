@@ -1,0 +1,91 @@
+"""Gives a result its printing, its exports and its plots."""
+
+import math
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from stepwise.errors import StepwiseError, choose
+from stepwise.report import html, latex, plots, text
+from stepwise.report.document import Document
+from stepwise.version import __version__
+
+Destination: TypeAlias = str | os.PathLike[str] | None
+
+
+class Reportable:
+    """Each export returns a string, and also writes it to `path`, in UTF-8, if one is given."""
+
+    _describe: ClassVar[Callable[[Any], Document]]
+    _plots: ClassVar[dict[str, Callable[..., plots.Plot]]]  # the default first
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return html.to_fragment(self._describe())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.to_text())
+
+    def to_text(self, path: Destination = None) -> str:
+        """The report as `print` shows it, at most 100 columns wide."""
+        return _saved(text.to_text(self._describe()), path)
+
+    def to_markdown(self, path: Destination = None) -> str:
+        """The report as Markdown."""
+        return _saved(text.to_markdown(self._describe()), path)
+
+    def to_html(self, path: Destination = None) -> str:
+        """The report as one self-contained page, with plots where matplotlib is installed."""
+        draw = self._figure if find_spec("matplotlib") else None
+        return _saved(html.to_page(self._describe(), draw), path)
+
+    def to_latex(self, path: Destination = None, standalone: bool = False) -> str:
+        """The report as LaTeX for booktabs and longtable; with `standalone`, a whole document."""
+        return _saved(latex.to_latex(self._describe(), standalone), path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report's content as strict JSON: a table is a list of rows, and NaN is None."""
+        document = self._describe()
+        return _plain({"title": document.title, **document.facts, "version": __version__})
+
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
+        """Draw one of the result's plots on `ax`, or on a new figure, and return the axes."""
+        kind = next(iter(self._plots)) if kind is None else choose("kind", kind, self._plots)
+        if not find_spec("matplotlib"):
+            raise StepwiseError('Plots need matplotlib: install it, or the extra ".[plot]".')
+        return plots.render(self._plots[kind](self, **options), ax, _pyplot_figure)
+
+    def _figure(self, kind: str) -> Any:
+        from matplotlib.figure import Figure  # not pyplot's, which a notebook would also show
+
+        return np.ravel(plots.render(self._plots[kind](self), None, Figure))[0].figure
+
+
+def _pyplot_figure(**options: Any) -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.figure(**options)
+
+
+def _saved(content: str, path: Destination) -> str:
+    if path is not None:
+        Path(path).write_text(content, encoding="utf-8")
+    return content
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = (value.reset_index() if value.index.name else value).to_dict("records")
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""What a search found, as tidy tables, models and predictions. Nothing here is formatted."""

@@ -1,0 +1,89 @@
+"""Several ways to select, judged on the same held-out rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepwise.design.rows import MemoryRows, Rows
+from stepwise.design.table import Table
+from stepwise.engines.base import Fitted
+from stepwise.engines.crossval import mean_and_error
+from stepwise.engines.solutions import total_weight
+from stepwise.errors import StepwiseError, count, listing, warn
+from stepwise.search.plan import Plan
+from stepwise.search.resampling import Choice, Method, Trial, Yardstick, pooled_r2, resample
+
+
+class Entrant(NamedTuple):
+    method: Method
+    result: Any
+    fitted: Fitted
+    seconds: float
+
+
+class Contrast:
+    """The outcome of `compare`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By method: `n_terms`, the held-out `mse` (or mean `deviance`), its standard error over
+        outer folds if there was no test set, the held-out `r2`, and `seconds`.
+    results : dict
+        Each method's own result on all the rows.
+    grid : DataFrame
+        Whether each method (a column) chose each term (a row).
+    """
+
+    def __init__(
+        self, entrants: dict[str, Entrant], rows: Rows, plan: Plan, measure: Yardstick, test: Any
+    ) -> None:
+        self.rows, self.has_test = rows, test is not None
+        self.results = {name: entrant.result for name, entrant in entrants.items()}
+        self.notes = rows.design.notes(rows.losses)
+        self.loss = "mse" if rows.design.family.least_squares else "deviance"
+        if test is None:
+            pairs = rows.split(plan.folds.splits(rows))
+            tests = [held_out for _, held_out in pairs]
+            cases = [(entrant.method, *pair) for entrant in entrants.values() for pair in pairs]
+            trials = resample(measure.trial, cases, len(cases), plan.options)
+        else:
+            tests = [self._test_rows(test)]
+            trials = [
+                Trial(Choice((), entrant.fitted), *measure.deviances(entrant.fitted, tests[0]))
+                for entrant in entrants.values()
+            ]
+        self.n_held_out = len(tests) if test is None else tests[0].n  # folds, or rows
+        weights, table = np.array([each.total(total_weight) for each in tests]), {}
+        for at, (name, entrant) in enumerate(entrants.items()):
+            own = trials[at * len(tests) : (at + 1) * len(tests)]
+            score, error = mean_and_error(-np.array([trial.deviance for trial in own]) / weights)
+            row = {"n_terms": len(entrant.result.terms), self.loss: -score}
+            row |= {f"{self.loss}_se": error} if test is None else {}
+            table[name] = row | {"r2": pooled_r2(own), "seconds": entrant.seconds}
+        self.table = pd.DataFrame.from_dict(table, orient="index").rename_axis("method")
+        labels = pd.Index(rows.design.layout.labels, name="term")
+        grid = pd.DataFrame(
+            {name: labels.isin(r.terms) for name, r in self.results.items()}, labels
+        )
+        self.grid = grid[grid.any(axis=1)]
+
+    def _test_rows(self, test: Any) -> Rows:
+        table, design = Table.of(test), self.rows.design
+        weights = {
+            r: s for r, s in design.extras.items() if r == "weights" and s.label != "(weights)"
+        }
+        design = replace(design, extras=weights)
+        sample, novel = design.encode(table)
+        if not len(sample.y):
+            raise StepwiseError(f"No test row can be scored.{sample.losses.explain()}")
+        if lost := len(table) - len(sample.y):
+            causes = [*sample.losses.by_source, *(design.sources[at].label for at in novel)]
+            self.notes.append(
+                f"No method is scored on {count(lost, 'test row')} with a missing value, an unseen "
+                f"level or no weight ({listing(causes)})."
+            )
+            warn(self.notes[-1])
+        return MemoryRows(design, sample)

@@ -1,0 +1,169 @@
+"""Predictions for new rows. A row that cannot be predicted costs that row alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepwise.arrays import Floats
+from stepwise.design.blocks import BLOCK_ROWS
+from stepwise.design.design import Design
+from stepwise.design.layout import Encoded
+from stepwise.design.rows import Rows
+from stepwise.design.table import Table, is_dask
+from stepwise.design.values import Coded, as_coded
+from stepwise.design.variables import UNSEEN, unusable
+from stepwise.engines.solutions import Solution
+from stepwise.errors import StepwiseError, count, listing, warn
+
+
+class NewRows:
+    """The selected terms' values on new rows, with `bad` marking the rows that lack one."""
+
+    def __init__(self, design: Design, terms: list[int], values: Encoded, index: pd.Index) -> None:
+        self.design, self.terms, self.values, self.index = design, terms, values, index
+        self.bad = np.zeros(len(index), bool)
+        self.offset = np.zeros(len(index))
+        self.weights: Floats | None = None
+
+    @classmethod
+    def training(cls, rows: Rows, terms: list[int]) -> "NewRows":
+        block = rows.whole("predict() without new rows")
+        new = cls(rows.design, terms, block.sample.values, block.sample.labels)
+        new.offset, new.weights = new.offset + block.offset, block.weights
+        return new
+
+    @classmethod
+    def read(cls, design: Design, terms: list[int], data: Any) -> "NewRows":
+        table, layout, causes = Table.of(data), design.layout, []
+        new = cls(design, terms, {}, table.index)
+        for at in dict.fromkeys(at for term in terms for at in layout.terms[term]):
+            variable = layout.variables[at]
+            raw = table.read(variable.source)
+            new.values[at] = variable.encode(raw)
+            causes += new._mark(variable.source.label, new.values[at], raw)
+        for source in design.offsets:
+            offset = table.read(source)
+            if isinstance(offset, Coded):
+                raise StepwiseError(f"The offset {source.label!r} must be plain numbers.")
+            new.offset += offset
+            causes += new._mark(source.label, offset, offset)
+        if (weights := design.extras.get("weights")) and weights.label in table.raw:
+            new.weights = table.read(weights)  # type: ignore[assignment]
+        if causes:
+            warn(
+                f"{int(new.bad.sum()):,} of {count(len(table), 'row')} got NaN (index "
+                f"{listing(map(str, table.index[new.bad][:6]), 5)}): {'; '.join(causes)}."
+            )
+        return new
+
+    def blocks(self, centre: bool) -> Iterator[tuple[slice, Floats]]:
+        """(columns, rows) pieces for column 0 and the terms. Bad rows hold NaN."""
+        layout = self.design.layout
+        for start in range(0, max(len(self.index), 1), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            x = np.ones((1 + len(layout.columns(self.terms)), len(self.bad[rows])))
+            with np.errstate(invalid="ignore"):
+                layout.fill(x[1:], self.terms, self.values, rows, centre)
+            x[:, self.bad[rows]] = np.nan
+            yield rows, x
+
+    def frame(self, intercept: bool) -> pd.DataFrame:
+        """The columns as the user would write them down."""
+        layout = self.design.layout
+        x = np.hstack([x for _, x in self.blocks(centre=False)])
+        names = layout.column_names(self.terms)
+        if not (intercept and layout.intercept):
+            x, names = x[1:], names[layout.intercept :]
+        return pd.DataFrame(x.T, index=self.index, columns=names)
+
+    def _mark(self, label: str, encoded: Any, raw: Any) -> list[str]:
+        with np.errstate(invalid="ignore"):
+            lacking = unusable(encoded)
+        if lacking is None:
+            return []
+        self.bad |= lacking
+        unseen = encoded == UNSEEN if encoded.dtype.kind == "i" else lacking & False
+        causes = []
+        if unseen.any():
+            coded = as_coded(raw, label)
+            levels = (repr(coded.levels[code]) for code in np.unique(coded.codes[unseen]))
+            causes.append(f"{label} has the unseen level {listing(levels)} in {_rows(unseen)}")
+        if (lacking & ~unseen).any():
+            causes.append(f"{label} is missing or infinite in {_rows(lacking & ~unseen)}")
+        return causes
+
+
+def _rows(mask: Any) -> str:
+    return count(int(mask.sum()), "row")
+
+
+class Bands(NamedTuple):
+    root: Floats  # of the coefficients' covariance, without the scale
+    scale: float
+    quantile: float
+    for_new_response: bool
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that prediction needs, and no rows: small enough to send to a Dask worker."""
+
+    design: Design
+    terms: list[int]
+    solution: Solution
+    bands: Bands | None = None
+
+    def __call__(self, new: NewRows) -> Any:
+        layout, link = self.design.layout, self.solution.family.link
+        places = np.zeros(layout.size, int)
+        columns = layout.columns(self.terms)
+        places[columns] = np.arange(1, len(columns) + 1)
+        eta, variance = np.where(new.bad, np.nan, new.offset), np.zeros(len(new.index))
+        for rows, x in new.blocks(centre=True):
+            x = x[places[self.solution.columns]]
+            eta[rows] += self.solution.beta @ x
+            if self.bands:
+                variance[rows] = ((self.bands.root @ x) ** 2).sum(axis=0)
+        if not self.bands:
+            return pd.Series(
+                link.mean(eta), index=new.index, name=self.design.response.source.label
+            )
+        if self.bands.for_new_response:
+            variance += 1 / self._weights(new)
+        reach = self.bands.quantile * np.sqrt(self.bands.scale * variance)
+        ends = link.mean(eta - reach), link.mean(eta + reach)
+        table = {"fit": link.mean(eta), "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
+        return pd.DataFrame(table, index=new.index)
+
+    def _weights(self, new: NewRows) -> Any:
+        if new.weights is None and "weights" in self.design.extras:
+            warn("The new rows have no weights column, so the intervals are for a weight of 1.")
+        return 1.0 if new.weights is None else new.weights
+
+
+def predict_rows(
+    predictor: Callable[[NewRows], Any], rows: Rows, terms: list[int], data: Any
+) -> Any:
+    """On the training rows, on a frame, or lazily on each partition of a Dask frame."""
+    if data is None:
+        return predictor(NewRows.training(rows, terms))
+    on_frame = partial(_on_frame, predictor, rows.design, terms)
+    if is_dask(data):
+        return data.map_partitions(on_frame, meta=on_frame(data._meta))
+    return on_frame(data)
+
+
+def _on_frame(predictor: Any, design: Design, terms: list[int], data: Any) -> Any:
+    return predictor(NewRows.read(design, terms, data))
+
+
+def apply_estimator(method: Callable[[Any], Any], new: NewRows) -> Any:
+    """A trained estimator's `predict` or `predict_proba`, on the rows that have values."""
+    good = np.flatnonzero(~new.bad)
+    values = method(new.frame(intercept=False).iloc[good]) if len(good) else np.zeros(0)
+    kind = pd.Series if values.ndim == 1 else pd.DataFrame
+    return kind(values, index=good).reindex(range(len(new.bad))).set_axis(new.index)

@@ -1,0 +1,166 @@
+"""The final model as a real statsmodels result.
+
+statsmodels' own solver loses badly scaled columns, so it is handed our solution. Its `predict`
+goes through our columns, which keeps the training levels, the knots and the offset.
+"""
+
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import DesignInfo, LookupFactor, Term
+from statsmodels.genmod import generalized_linear_model
+from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
+from statsmodels.regression.linear_model import (
+    OLS,
+    WLS,
+    OLSResults,
+    RegressionResults,
+    RegressionResultsWrapper,
+)
+
+from stepwise.design.blocks import Block
+from stepwise.errors import StepwiseError
+from stepwise.families.distributions import Binomial
+from stepwise.results.final import FinalModel, uncentre
+from stepwise.results.prediction import NewRows
+
+
+def to_statsmodels(final: FinalModel) -> Any:
+    block, layout = final.rows.whole("The statsmodels model"), final.design.layout
+    if not len(final.places):
+        raise StepwiseError("statsmodels cannot hold a model with no intercept and no terms.")
+    order = np.argsort(final.places)
+    places, columns = final.places[order], final.solution.columns
+    params = uncentre(final.solution.beta, columns, layout)[order]
+    root = uncentre(final.root, columns, layout)[:, order]
+    # Aliased columns, which are NaN in `coefficients`, are left out.
+    exog = pd.DataFrame(
+        block.matrix(final.terms, intercept=True)[:, places],
+        index=block.sample.labels,
+        columns=[final.names[place] for place in places],
+        copy=False,
+    )
+    build = _generalised if final.is_glm else _least_squares
+    results, wrapper = build(final, block, exog, params, root)
+    results.final, model = final, results.model
+    model.formula = model.data.formula = final.design.formula(final.terms)
+    model.data.design_info = model.data.model_spec = _term_slices(final, list(exog), columns[order])
+    return wrapper(results)
+
+
+def _least_squares(final: FinalModel, block: Block, exog: Any, params: Any, root: Any) -> Any:
+    endog = pd.Series(block.y - block.offset, exog.index, name=final.design.response.source.label)
+    constant = final.design.layout.intercept or None  # None has statsmodels look for one
+    if block.weights is None:
+        model, kind = OLS(endog, exog, hasconst=constant), _OLSResults
+    else:
+        model, kind = WLS(endog, exog, block.weights, hasconst=constant), _WLSResults
+    model.rank, model.df_resid = len(params), final.df_resid
+    model.normalized_cov_params = root.T @ root
+    model.pinv_wexog = root.T @ (root @ model.wexog.T)
+    model.wexog_singular_values = 1 / np.linalg.svd(root, compute_uv=False)[::-1]
+    return kind(model, params, model.normalized_cov_params), _RegressionWrapper
+
+
+def _generalised(final: FinalModel, block: Block, exog: Any, params: Any, root: Any) -> Any:
+    family, weights, label = final.family, block.weights, final.design.response.source.label
+    endog = pd.Series(block.y, exog.index, name=label)
+    if (
+        isinstance(family, Binomial)
+        and weights is not None
+        and final.design.response.classes is None
+    ):
+        trials = weights if block.trials is None else block.trials
+        counts = {label: block.y * trials, "failures": (1 - block.y) * trials}
+        endog, weights = pd.DataFrame(counts, exog.index), weights / trials
+    offset = block.offset if final.design.offsets else None
+    model = GLM(endog, exog, family.to_statsmodels(), offset, var_weights=weights)
+    model.scaletype = "X2" if family.quasi else None
+    model.mu = family.link.mean(final.solution.eta(block))
+    model.weights = family.working(block.y, final.solution.eta(block), block.weights).information
+    model.scale = final.scale
+    results = _GLMResults(model, params, root.T @ root, final.scale, use_t=family.has_scale)
+    results.method, results.converged = "IRLS", True
+    results.fit_history = {"iteration": final.model.state.optimum.n_steps}
+    results.mle_settings = {"optimizer": "IRLS"}
+    return results, _GLMWrapper
+
+
+def _term_slices(final: FinalModel, names: list[str], columns: Any) -> DesignInfo:
+    """What `anova_lm` and `wald_test_terms` read to find each term's columns."""
+    layout, info = final.design.layout, DesignInfo(names)
+    owners, slices = layout.owners[columns].tolist(), OrderedDict()
+    for owner in dict.fromkeys(owners):
+        members = layout.terms[owner] if owner >= 0 else ()
+        term = Term([LookupFactor(layout.variables[at].source.label) for at in members])
+        slices[term] = slice(owners.index(owner), owners.index(owner) + owners.count(owner))
+    info.term_slices, info.term_codings = slices, OrderedDict((term, []) for term in slices)
+    info.term_name_slices = OrderedDict((term.name(), part) for term, part in slices.items())
+    return info
+
+
+class GLM(generalized_linear_model.GLM):
+    def initialize(self) -> None:
+        """The columns are independent, whatever a rank test on their raw scale would say."""
+        self.wnobs, n_columns = self.exog.shape
+        self.df_model, self.df_resid = n_columns - 1, self.wnobs - n_columns
+
+
+class _FromFrames:
+    final: FinalModel
+    model: Any
+
+    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **kwargs: Any) -> Any:
+        exog, offset = self._columns(exog, transform, kwargs)
+        return super().predict(exog, False, *args, **kwargs) + offset  # type: ignore[misc]
+
+    def get_prediction(self, exog: Any = None, *args: Any, **kwargs: Any) -> Any:
+        exog, offset = self._columns(exog, kwargs.pop("transform", True), kwargs)
+        prediction = super().get_prediction(exog, *args, transform=False, **kwargs)  # type: ignore[misc]
+        if np.any(offset):
+            prediction.predicted += offset
+        return prediction
+
+    def _columns(self, exog: Any, transform: bool, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """The matrix, and any offset that statsmodels will not add by itself."""
+        final = self.final
+        if exog is None:
+            return None, 0.0 if final.is_glm else final.rows.whole("model").offset
+        if not transform or isinstance(exog, np.ndarray):
+            return exog, 0.0
+        new = NewRows.read(final.design, final.terms, exog)
+        matrix = new.frame(intercept=True).iloc[:, np.sort(final.places)]
+        if final.is_glm:
+            kwargs.setdefault("offset", new.offset)
+        return matrix, 0.0 if final.is_glm else new.offset
+
+
+class _OLSResults(_FromFrames, OLSResults):
+    pass
+
+
+class _WLSResults(_FromFrames, RegressionResults):
+    pass
+
+
+class _GLMResults(_FromFrames, GLMResults):
+    pass
+
+
+class _Rebuilt:
+    """statsmodels would unpickle by evaluating the formula again, with its own parser."""
+
+    _results: Any
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return to_statsmodels, (self._results.final,)
+
+
+class _RegressionWrapper(_Rebuilt, RegressionResultsWrapper):
+    pass
+
+
+class _GLMWrapper(_Rebuilt, GLMResultsWrapper):
+    pass
