@@ -111,7 +111,7 @@ class Layout:
             for piece in self.pieces[term]:
                 stems = [self._stem(at, self.labels[term]) for at, _ in piece]
                 for suffixes in product(*self._suffixes(piece)[::-1]):
-                    names.append(":".join(map(str.__add__, stems, suffixes[::-1])) or INTERCEPT)
+                    names.append(":".join(map(str.__add__, stems, suffixes[::-1])))
         return names
 
     def fill(
@@ -147,7 +147,7 @@ class Layout:
 
     def _stem(self, at: int, term_label: str) -> str:
         source = self.variables[at].source
-        is_ambiguous = source.label == INTERCEPT or term_label == backtick(source.label)
+        is_ambiguous = source.label in (INTERCEPT, "") or term_label == backtick(source.label)
         return backtick(source.label) if is_ambiguous and type(source) is Column else source.label
 
     def _plain_variable(self, pieces: list[Piece]) -> int:

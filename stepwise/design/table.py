@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from stepwise.arrays import Mask
-from stepwise.design.values import Coded, Values, gaps, length, normalise, scatter, take
+from stepwise.design.values import (
+    Coded,
+    Values,
+    gaps,
+    length,
+    level_order,
+    normalise,
+    scatter,
+    take,
+)
 from stepwise.errors import StepwiseError, listing, suggest
 from stepwise.formula.expression import Column, Source
 from stepwise.formula.names import tidy_name
@@ -31,6 +40,12 @@ def as_frame(data: Any) -> pd.DataFrame:
         except ValueError as error:
             raise StepwiseError(f"The data must be columns of one length: {error}.") from error
     if hasattr(data, "to_pandas") and isinstance(frame := data.to_pandas(), pd.DataFrame):
+        # Arrow's dictionaries are in order of appearance, which is no choice of the user's.
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                frame[name] = frame[name].cat.reorder_categories(
+                    sorted(dtype.categories, key=level_order)
+                )
         return frame
     raise StepwiseError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table or a dict of arrays, "

@@ -32,7 +32,7 @@ class Coded:
     def observed(self) -> list[Any]:
         """The levels that occur: in the user's order, or else sorted, blind to case as in R."""
         levels = [self.levels[code] for code in self.present()]
-        return levels if self.ordered else sorted(levels, key=_level_order)
+        return levels if self.ordered else sorted(levels, key=level_order)
 
     def recode(self, table: Any, gap: Any) -> Any:
         """Each row's entry in `table`, which has one entry for each level."""
@@ -55,9 +55,7 @@ def normalise(raw: Any, name: str) -> Values:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         coded = _tidy(series.cat.codes.to_numpy(), list(dtype.categories))
-        # astype("category") sorts by code point. That is no choice of the user's.
-        chosen = dtype.ordered or not dtype.categories.is_monotonic_increasing
-        return replace(coded, declared=True, ordered=bool(chosen))
+        return replace(coded, declared=True, ordered=True)
     if dtype.kind in "fiu":
         return series.to_numpy(float, na_value=np.nan)
     if dtype.kind in "Mm" and not isinstance(dtype, pd.ArrowDtype):
@@ -117,7 +115,7 @@ def tidy_level(level: Any) -> Any:
     return level
 
 
-def _level_order(level: Any) -> tuple[Any, ...]:
+def level_order(level: Any) -> tuple[Any, ...]:
     if isinstance(level, Real):
         return 0, level
     return 1, str(level).casefold(), str(level).swapcase()

@@ -60,6 +60,7 @@ class Lasso:
     def path(self, penalties: Floats) -> Path:
         """Penalties must descend. A GLM's path ends early once it fits all but perfectly."""
         walk = self._least_squares if self.family.least_squares else self._reweighted
+        walk = walk if len(self.penalised) else self._stand_still
         # The solvers' doubts are settled here, by the optimality conditions.
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -70,6 +71,10 @@ class Lasso:
 
     def _start_coordinates(self) -> Floats:
         return self.engine.fitted(self.start).on(self.columns) * self._norms
+
+    def _stand_still(self, penalties: Floats) -> tuple[Floats, Floats, bool]:
+        each = np.ones(len(penalties))
+        return np.outer(each, self._start_coordinates()), each * self.start.scores.deviance, True
 
     def _least_squares(self, penalties: Floats) -> tuple[Floats, Floats, bool]:
         rest, residual, displaced = self._linear_problem

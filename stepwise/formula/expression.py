@@ -42,7 +42,7 @@ class Expression:
     def __init__(
         self, text: str, code: str, columns: tuple[str, ...], namespace: dict[str, Any]
     ) -> None:
-        self.label = self.spelling = re.sub(r"\s*\n\s*", " ", text)
+        self.label, self.spelling = re.sub(r"\s*\n\s*", " ", text), text
         self.code = code
         self.columns = columns
         self.namespace = namespace

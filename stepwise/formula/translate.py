@@ -26,7 +26,8 @@ def translate(text: str, names: Names) -> Source:
         return Column(names.require(unquote(text.strip())))
     if (name := names.vector(text)) is not None and not _is_call(tokens):
         return Column(name)
-    if all(token.kind in ("name", "number") for token in tokens):
+    is_attribute = len(tokens) == 1 and ".dt." in text
+    if not is_attribute and all(token.kind in ("name", "number") for token in tokens):
         raise names.unknown(text)
     columns: list[str] = []
     try:

@@ -60,7 +60,7 @@ def _least_squares(final: FinalModel, block: Block, exog: Any, params: Any, root
     model.rank, model.df_resid = len(params), final.df_resid
     model.normalized_cov_params = root.T @ root
     model.pinv_wexog = root.T @ (root @ model.wexog.T)
-    model.wexog_singular_values = 1 / np.linalg.svd(root, compute_uv=False)[::-1]
+    model.wexog_singular_values = np.linalg.svd(np.linalg.inv(root), compute_uv=False)
     return kind(model, params, model.normalized_cov_params), _RegressionWrapper
 
 

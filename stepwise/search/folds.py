@@ -11,6 +11,7 @@ from stepwise.design.rows import Rows, Split
 from stepwise.errors import StepwiseError
 
 DEFAULT_FOLDS = 5
+_TOO_FEW_GROUPS = "Cross-validation needs at least two groups, and three when it is nested."
 
 
 class Folds:
@@ -34,6 +35,8 @@ class Folds:
         self.cv = cv
         self._first: tuple[Rows, list[Split]] | None = None
         units = _units(rows, rows.gather(_groups) if self.is_grouped else None)
+        if units < 2:
+            raise StepwiseError(_TOO_FEW_GROUPS)
         if isinstance(cv, Integral) and int(cv) > units:
             unit = "groups" if self.is_grouped else "rows"
             raise StepwiseError(f"cv={cv} asks for more folds than there are {unit} ({units}).")
@@ -77,7 +80,7 @@ class Folds:
         groups = rows.gather(_groups) if self.is_grouped else None
         n_folds = min(n_folds, _units(rows, groups))
         if n_folds < 2:
-            raise StepwiseError("Cross-validation needs at least two groups.")
+            raise StepwiseError(_TOO_FEW_GROUPS)
         has_classes = rows.design.response.classes is not None
         # Stratifying needs every class in every fold.
         is_stratified = has_classes and np.bincount(rows.gather(_classes)).min() >= n_folds

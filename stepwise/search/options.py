@@ -103,9 +103,10 @@ class Options:
             raise StepwiseError(
                 "start='full' leaves 'forward' nothing to add: use direction='both'."
             )
-        if self.estimator is not None and not hasattr(self.estimator, "get_params"):
+        is_instance = hasattr(self.estimator, "get_params") and not isinstance(self.estimator, type)
+        if self.estimator is not None and not is_instance:
             raise StepwiseError(
-                f"estimator must be a scikit-learn estimator, not {self.estimator!r}."
+                f"estimator must be an instance such as Ridge(), not {self.estimator!r}."
             )
 
 
