@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stepwise.arrays import Ints
+from stepwise.arrays import Floats, Ints
 from stepwise.design.blocks import Block
 from stepwise.design.rows import Rows
 from stepwise.engines.base import Engine, Model, Moves, Scores, Survey
@@ -27,6 +27,9 @@ class State(NamedTuple):
     linear: Model
     optimum: Optimum
     solution: Solution
+    # (2, terms): the deviance and misfit that removing each term gave, or at least gave, in a
+    # larger model. Removing it from this one can do no better.
+    floors: Floats | None = None
 
 
 class Job(NamedTuple):
@@ -136,7 +139,7 @@ class GLM(Engine):
 
 
 class GLMSurvey(Survey):
-    """Moves that have a dual bound wait for `refine`. The others are fitted at once."""
+    """Moves that have a bound wait for `refine`. The others are fitted at once."""
 
     def __init__(self, engine: GLM, model: Model, moves: Moves) -> None:
         self.engine = engine
@@ -156,6 +159,10 @@ class GLMSurvey(Survey):
         if engine.family.has_scale:  # an F test needs the larger model's own dispersion
             deviance[len(moves.removals) :] = np.nan
         misfit = deviance + (model.scores.misfit - model.scores.deviance)
+        if state.floors is not None:
+            removals = slice(len(moves.removals))
+            for bounds, floors in zip((deviance, misfit), state.floors, strict=True):
+                bounds[removals] = np.fmax(bounds[removals], floors[moves.removals])
         scores = Scores(moves.sizes(model), rank, deviance, misfit, np.full(len(rank), np.nan))
         super().__init__(model, moves, scores)
         self.exact[:] = False
@@ -170,13 +177,23 @@ class GLMSurvey(Survey):
     def after(self, move: int) -> Model:
         if move not in self._models:
             self._refit(np.array([move]))
-        return self._models[move]
+        model = self._models[move]
+        if move >= len(self.moves.removals):
+            return model
+        floors = self.model.state.floors
+        floors = (
+            np.full((2, len(self.engine.layout.terms)), np.nan) if floors is None else floors.copy()
+        )
+        known = np.flatnonzero(~self.failed[: len(self.moves.removals)])
+        found = np.array([self.scores.deviance[known], self.scores.misfit[known]])
+        floors[:, self.terms[known]] = found - 1e-8 * np.abs(found)  # room for convergence error
+        return replace(model, state=model.state._replace(floors=floors))
 
     def solutions(self) -> Solutions:
         self._refit(np.flatnonzero(~self.exact))
         solutions = Solutions(self.model.state.solution.columns, len(self.terms))
         for move in range(len(self.terms)):
-            solutions.put(move, self.after(move).state.solution)
+            solutions.put(move, self._models.get(move, self.model).state.solution)
         return solutions
 
     def _refit(self, moves: Ints) -> None:

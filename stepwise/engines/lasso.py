@@ -139,7 +139,15 @@ class _Quadratic:
         n_free = self.n_free
         now = coordinates[n_free:] * self.spread
         pull = (score[n_free:] - score[:n_free] @ self.displaced) / self.spread + self.gram @ now
-        new = _descend(self.root, self.inverse_root @ pull, penalty, now, self.gram)
+        # While the same columns stay in with the same signs, the minimum is one linear solve.
+        new, signs, inside = np.zeros(len(now)), np.sign(now), np.flatnonzero(now)
+        new[inside] = np.linalg.solve(
+            self.gram[inside][:, inside], (pull - penalty * signs)[inside]
+        )
+        wants_in = np.abs(pull - self.gram @ new) > penalty * (1 + 1e-6)
+        if wants_in.any() or (new * signs < 0).any():
+            start = now if (new * signs < 0).any() else new
+            new = _descend(self.root, self.inverse_root @ pull, penalty, start, self.gram)
         moved = new / self.spread - coordinates[n_free:]
         moved[new == 0] = -coordinates[n_free:][new == 0]
         free = solve(self.information[:n_free, :n_free], score[:n_free]) - self.displaced @ moved
@@ -150,19 +158,21 @@ class _Quadratic:
 def _exact_path(x: Floats, y: Floats, penalties: Floats) -> tuple[Floats, bool]:
     """(penalties, columns) minima of |y - b x|² / 2 + penalty |b|, for x of (columns, m).
 
-    LARS is exact and quick however collinear the columns are, but can lose its way at ties.
-    Coordinate descent mends the points that fail the optimality conditions.
+    LARS is exact and quick however collinear the columns are. Should it lose its way,
+    coordinate descent mends the points that fail the optimality conditions.
     """
+    # Exact ties, as among aliased dummies, derail LARS. A hair's handicap favours earlier columns.
+    handicap = 1 - 3e-8 * np.sqrt(np.arange(len(x)) / len(x))
     # LARS has absolute tolerances, so put the smallest penalty at 1.
     unit = penalties[-1] / len(y)
     gram = "auto" if len(x) <= len(y) else None
     knots, _, coefficients = lars_path(
-        x.T, y / unit, Gram=gram, alpha_min=1.0, method="lasso", max_iter=20 * len(x)
+        x.T * handicap, y / unit, Gram=gram, alpha_min=1.0, method="lasso", max_iter=20 * len(x)
     )
     place = np.interp(-penalties / penalties[-1], -knots, np.arange(len(knots)))
     before, share = place.astype(int), (place % 1)[:, None]
     ends = coefficients.T[before], coefficients.T[np.minimum(before + 1, len(knots) - 1)]
-    path = unit * ((1 - share) * ends[0] + share * ends[1])
+    path = unit * handicap * ((1 - share) * ends[0] + share * ends[1])
     path[np.abs(path) < 1e-12 * np.abs(path).max(initial=0)] = 0.0
 
     def is_off(path: Floats, slack: float) -> Any:
@@ -183,7 +193,7 @@ def _descend(x: Floats, y: Floats, penalty: float, start: Floats, gram: Any) -> 
         precompute=gram,
         Xy=None if gram is False else x @ y,
         coef_init=start.copy(),
-        tol=1e-9,
+        tol=1e-7,
         max_iter=5000,
         check_input=False,
     )[1][:, 0]

@@ -111,6 +111,7 @@ class LinearSurvey(Survey):
         self._df, self._change = np.zeros(n_moves, int), np.zeros(n_moves)
         self.plain = np.zeros(n_moves, bool)
         self.steps = np.zeros(n_moves)  # for plain moves, how far the fit goes along the column
+        self._blocks: list[tuple[Any, ...]] = []  # the same for additions of several columns
         if n_removals:
             self._score_removals(moves.removals)
         if n_moves > n_removals:
@@ -149,7 +150,15 @@ class LinearSurvey(Survey):
         solutions.shared[plain] -= (
             steps[:, None] * (coordinates @ span.inverse) / norms[span.columns]
         )
-        for move in np.flatnonzero(~self.plain).tolist():
+        done = self.plain.copy()
+        for moves, blocks, turn, along in self._blocks:
+            beta = np.einsum("tij,tj->ti", turn, along)
+            added = np.einsum("ti,tim->tm", beta, engine.space.store(blocks))
+            solutions.shared[moves] -= added @ span.basis.T @ span.inverse / norms[span.columns]
+            pairs = zip(blocks, beta / norms[blocks], strict=True)
+            solutions.several.update(zip(moves.tolist(), pairs, strict=True))
+            done[moves] = True
+        for move in np.flatnonzero(~done).tolist():
             solutions.put(move, engine.fitted(self.after(move)))
         return solutions
 
@@ -226,10 +235,14 @@ class LinearSurvey(Survey):
         rest = space.store(columns.ravel())
         rest -= (rest @ span.basis.T) @ span.basis
         rest = rest.reshape(*columns.shape, -1)
-        axes = np.linalg.eigh(rest @ rest.swapaxes(1, 2))[1].swapaxes(1, 2) @ rest
+        turn = np.linalg.eigh(rest @ rest.swapaxes(1, 2))[1]
+        axes = turn.swapaxes(1, 2) @ rest
         lengths = squares(axes)
         clear = lengths > np.reshape(doubt, (-1, 1))
-        gains = ((axes @ span.residual) ** 2 / np.where(clear, lengths, np.inf)).sum(axis=1)
+        pulls = axes @ span.residual
+        steps = pulls / np.where(clear, lengths, np.inf)
+        gains, whole = (steps * pulls).sum(axis=1), clear.all(axis=1)
+        self._blocks.append((moves[whole], columns[whole], turn[whole], steps[whole]))
         # NaN asks for a real fit where an axis is neither clearly new nor clearly aliased.
         gains[(~clear & (lengths > FLOOR**2)).any(axis=1)] = np.nan
         self._df[moves], self._change[moves] = clear.sum(axis=1), -gains

@@ -16,7 +16,7 @@ from stepwise.families.family import Family
 
 TOLERANCE = 1e-10  # on the deviance still to be gained, in units of the dispersion
 MAX_STEPS = 100
-MAX_CUTS = 25
+_LENGTHS = [6.0, *(0.3**cut for cut in range(25))]  # a leap, a full step, then shorter ones
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ def climb(starts: Iterable[tuple[Point, float]], n_rows: int, least_unit: float)
 
 def _descend(point: Point, slope: Slope, n_rows: int, least_unit: float) -> Climb:
     information: Any = None
+    last_gain, may_leap, has_leapt = np.inf, point.family.link.is_total, False
     for n_steps in range(1, MAX_STEPS + 1):
         is_stale = slope.information is None
         information = information if is_stale else slope.information
@@ -109,18 +110,22 @@ def _descend(point: Point, slope: Slope, n_rows: int, least_unit: float) -> Clim
             # So short a step needs no check, except where it could cross the edge of the range.
             final = _moved(point, step, theta_step) if point.family.link.is_total else point
             return Optimum(final, slope.loss, True, step, n_steps)
-        # Near the optimum the curvature barely changes, and it is most of the cost of a pass.
-        wants_information = is_stale or gain > 0.1 * unit
+        # Under separation each step gains the same share of what is left, so a leap saves many.
+        is_crawling = 0.1 * last_gain < gain < unit
+        leaps = is_crawling and may_leap and not (has_leapt or is_stale) and gain > 1e-8 * unit
+        # Near an optimum the curvature barely changes, and it is most of the cost of a pass.
+        wants_information = is_stale or is_crawling or has_leapt or gain > 0.1 * unit
         rounding = 1e-13 * (abs(slope.loss) + n_rows * unit)
-        for cut in range(MAX_CUTS):
-            trial = _moved(point, step * 0.3**cut, theta_step * 0.3**cut)
+        for length in _LENGTHS[not leaps :]:
+            trial = _moved(point, step * length, theta_step * min(length, 1))
             trial_slope = yield trial, wants_information
             # A step that overshoots to the same height would swing for ever.
-            if trial_slope.loss <= slope.loss - 0.1 * gain * 0.3**cut + rounding:
+            if trial_slope.loss <= slope.loss - 0.1 * gain * length + rounding:
                 break
         else:
             return Optimum(point, slope.loss, bool(gain < 1e-5 * unit), step, n_steps)
-        point, slope = trial, trial_slope
+        has_leapt, may_leap = length > 1, may_leap and (length > 1 or not leaps)
+        point, slope, last_gain = trial, trial_slope, gain
     return Optimum(point, slope.loss, False, step)
 
 
