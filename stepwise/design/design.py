@@ -11,7 +11,7 @@ import numpy as np
 from stepwise.arrays import Mask
 from stepwise.design import screening
 from stepwise.design.layout import Layout
-from stepwise.design.response import Response
+from stepwise.design.response import ConstantResponse, Response
 from stepwise.design.sample import Losses, Reading, Sample
 from stepwise.design.table import Table
 from stepwise.design.values import Coded, as_coded
@@ -213,9 +213,12 @@ def _learn_variable(at: int, reading: Reading, remarks: list[str]) -> Variable:
 
 def _learn_response(request: Request, source: Source, reading: Reading) -> Response:
     values, family = reading.values["response"], request.family
-    if request.classify:
-        return Response.learn_classes(source, values, family, request.event)
-    return Response.learn(source, values, reading.numbers("weights"), family, request.event)
+    try:
+        if request.classify:
+            return Response.learn_classes(source, values, family, request.event)
+        return Response.learn(source, values, reading.numbers("weights"), family, request.event)
+    except ConstantResponse as error:  # perhaps only in the rows that are left
+        raise StepwiseError(f"{error}{reading.losses.explain()}") from None
 
 
 def _assemble(design: Design, reading: Reading, table: Table) -> Sample:

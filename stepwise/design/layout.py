@@ -51,7 +51,8 @@ class Layout:
             ],
             int,
         )
-        self.starts = np.cumsum(self.widths) - self.widths + 1
+        self.starts = self.widths.cumsum() - self.widths + 1
+        self.is_simple = min(self._plain, default=0) >= 0  # every term is one plain column
         self.size = 1 + int(self.widths.sum())
 
     @cached_property
@@ -147,7 +148,8 @@ class Layout:
 
     def _stem(self, at: int, term_label: str) -> str:
         source = self.variables[at].source
-        is_ambiguous = source.label in (INTERCEPT, "") or term_label == backtick(source.label)
+        is_quoted = term_label[:1] == "`" and term_label == backtick(source.label)
+        is_ambiguous = is_quoted or source.label in (INTERCEPT, "")
         return backtick(source.label) if is_ambiguous and type(source) is Column else source.label
 
     def _plain_variable(self, pieces: list[Piece]) -> int:

@@ -12,11 +12,11 @@ MAX_INFLATION = 1e6
 
 def reduce_rows(rows: Rows) -> Floats:
     """F of shape (columns + 1, at most as many) with F F' = X X', for X of `Block.whitened`."""
-    if rows.n > rows.design.layout.size:
-        factor = _cholesky(rows.total(cross_product))
-        if factor is not None:
-            return factor
-    return rows.total(_triangle, _merge_triangles).T
+    if rows.factor is None and rows.n > rows.design.layout.size:
+        rows.factor = _cholesky(rows.total(cross_product))
+    if rows.factor is None:
+        rows.factor = rows.total(_triangle, _merge_triangles).T
+    return rows.factor
 
 
 def cross_product(block: Block) -> Floats:

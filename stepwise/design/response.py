@@ -15,6 +15,10 @@ from stepwise.families.family import Family
 from stepwise.formula.expression import Source
 
 
+class ConstantResponse(StepwiseError):
+    pass
+
+
 class Observed(NamedTuple):
     y: Floats
     weights: Floats | None  # the prior weights, times the trials
@@ -40,7 +44,9 @@ class Response:
             response = cls(source, family, precision=Number.learn(source, numbers, False).precision)
         y = response.encode(values, weights).y
         if y.min() == y.max():
-            raise StepwiseError(f"The response {source.label!r} is constant: nothing to explain.")
+            raise ConstantResponse(
+                f"The response {source.label!r} is constant: nothing to explain."
+            )
         return response
 
     @classmethod
@@ -51,7 +57,7 @@ class Response:
         coded = as_coded(values, source.label)
         classes = coded.observed()
         if len(classes) < 2:
-            raise StepwiseError(
+            raise ConstantResponse(
                 f"The response {source.label!r} is always {classes[0]!r}: one class leaves "
                 "nothing to explain."
             )

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stepwise.arrays import Ints
+from stepwise.arrays import Floats, Ints
 from stepwise.design.blocks import Block, cut_blocks
 from stepwise.design.design import Design
 from stepwise.design.sample import Losses, Sample
@@ -33,6 +33,7 @@ class Rows:
     def __init__(self, design: Design, n: int, losses: Losses) -> None:
         self.design, self.n, self.losses = design, n, losses
         self.totals: dict[Measure, Any] = {}
+        self.factor: Floats | None = None  # `reduce_rows` keeps its result here
         self._parts: Sequence[Rows] = ()  # the folds that make up a training set
         self._siblings: Sequence[Rows] = ()  # the folds that one pass measures together
 

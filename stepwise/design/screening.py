@@ -20,6 +20,7 @@ _NUMBER = re.compile(
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\d{1,4}([-/.])\d{1,2}\2\d{1,4}|\d{4}-(0\d|1[012])"
+    rf"|\d{{4}}[-\s]?({_MONTH}|[QW]\d\d?)"
     rf"|\d{{1,2}}[-\s]{_MONTH}[-\s,]+\d{{2,4}}|{_MONTH}[-\s](\d{{1,2}},?\s)?\d{{2,4}})([T\s].*)?"
     r"|\d{1,2}:\d\d(:\d\d)?",
     re.IGNORECASE,

@@ -26,7 +26,7 @@ _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "map_partitions")
+    return hasattr(type(data), "map_partitions")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def as_frame(data: Any) -> pd.DataFrame:
             return pd.DataFrame(data)
         except ValueError as error:
             raise StepwiseError(f"The data must be columns of one length: {error}.") from error
-    if hasattr(data, "to_pandas") and isinstance(frame := data.to_pandas(), pd.DataFrame):
+    if hasattr(type(data), "to_pandas") and isinstance(frame := data.to_pandas(), pd.DataFrame):
         # Arrow's dictionaries are in order of appearance, which is no choice of the user's.
         for name, dtype in frame.dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:

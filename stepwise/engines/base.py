@@ -60,8 +60,8 @@ class Moves(NamedTuple):
         return np.concatenate(self)
 
     def sizes(self, model: Model) -> Ints:
-        sizes = np.full(len(self.removals) + len(self.additions), len(model.terms) + 1)
-        sizes[: len(self.removals)] -= 2
+        sizes, first = np.empty(len(self.removals) + len(self.additions), int), len(self.removals)
+        sizes[:first], sizes[first:] = len(model.terms) - 1, len(model.terms) + 1
         return sizes
 
 
@@ -75,8 +75,8 @@ class Survey:
     def __init__(self, model: Model, moves: Moves, scores: Scores) -> None:
         self.model, self.moves, self.scores = model, moves, scores
         self.terms = moves.terms()
-        self.exact = np.ones(len(self.terms), bool)
-        self.failed = ~self.exact
+        self.failed = np.zeros(len(self.terms), bool)
+        self.exact = ~self.failed
 
     def refine(self, contenders: Ints) -> None:
         """Make at least the first of these moves exact."""

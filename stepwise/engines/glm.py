@@ -18,7 +18,7 @@ from stepwise.engines.solutions import Solution, Solutions
 from stepwise.engines.span import Span, squares
 from stepwise.errors import StepwiseError
 from stepwise.families.distributions import log_ways
-from stepwise.families.family import Family
+from stepwise.families.family import Family, total
 
 MAX_INFLATION = 1e6  # past this VIF, Newton's method works on orthonormal columns
 
@@ -108,9 +108,11 @@ class GLM(Engine):
     def _null(self, family: Family) -> tuple[Solution, float]:
         """The intercept alone, and its loss."""
         if family not in self._nulls:
+            mean, offset, weight = self.rows.total(_first_guess)
+            guess = family.link.predictor(np.array([mean / weight])) - offset / weight
             axes = Axes(np.array([0]), np.ones(1))
-            start = Point(axes, self.linear.null().beta, family)
-            (optimum,) = run_together(self.rows, [climb([(start, np.inf)], self.rows.n, 1e-300)])
+            starts = [(Point(axes, b, family), np.inf) for b in (guess, self.linear.null().beta)]
+            (optimum,) = run_together(self.rows, [climb(starts, self.rows.n, 1e-300)])
             if not np.isfinite(optimum.loss):
                 raise StepwiseError(self._failure("Even the intercept alone"))
             self._nulls[family] = optimum.point.solution(), optimum.loss
@@ -224,6 +226,12 @@ class GLMSurvey(Survey):
 def fixed(family: Any) -> Family:
     """The family with its theta, if it has one, held still."""
     return replace(family, free=False) if has_free_theta(family) else family
+
+
+def _first_guess(block: Block) -> list[float]:
+    """Weighted sums of the starting means, of the offset and of ones."""
+    ones, means = np.ones(len(block)), block.design.family.start(block.y, block.weights)
+    return [total(values, block.weights) for values in (means, ones * block.offset, ones)]
 
 
 def _finish(solutions: list[Solution], scales: list[float], block: Block) -> list[Any]:

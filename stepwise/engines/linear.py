@@ -1,6 +1,5 @@
 """Least squares: every move is scored from the current span, with no refit."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -79,7 +78,7 @@ class LeastSquares(Engine):
         if len(span.aliased) or survey.model.perfect or len(order) < 4:
             return deviance, misfit
         positions, directions = self.positions(span), []
-        for _, columns in _by_width(self, terms):
+        for _, columns in _by_width(self, terms, order):
             directions.append(_directions(span, positions[columns]).reshape(-1, len(span.columns)))
         stacked = np.concatenate(directions)
         overlap = np.linalg.eigvalsh(stacked @ stacked.T)[-1] * (1 + 1e-9)
@@ -118,7 +117,7 @@ class LinearSurvey(Survey):
             self._score_additions(moves.additions, n_removals)
         rank, rss = len(self.span.columns) + self._df, self.span.rss + self._change
         if not model.perfect and n_moves > n_removals:
-            for move in np.flatnonzero(~(rss > DOUBT * self.span.rss)).tolist():
+            for move in (~(rss > DOUBT * self.span.rss)).nonzero()[0].tolist():
                 scores = engine.move(model, int(moves.additions[move - n_removals])).scores
                 rank[move], rss[move] = scores.rank, scores.deviance
         if model.perfect:
@@ -165,11 +164,10 @@ class LinearSurvey(Survey):
     def _score_removals(self, terms: Ints) -> None:
         engine, span = self.engine, self.span
         positions, variances = engine.positions(span), squares(span.inverse.T)
-        regular = np.arange(len(terms))
+        regular: Any = slice(len(terms))
         if len(span.aliased):
             regular = self._score_tangled_removals(terms, positions, variances)
-        for which, columns in _by_width(engine, terms[regular]):
-            moves = regular[which]
+        for moves, columns in _by_width(engine, terms[regular], regular):
             self._df[moves] = -columns.shape[1]
             if columns.shape[1] == 1:
                 at = positions[columns[:, 0]]
@@ -198,11 +196,11 @@ class LinearSurvey(Survey):
 
     def _score_additions(self, terms: Ints, first: int) -> None:
         span, space = self.span, self.engine.space
-        groups = list(_by_width(self.engine, terms))
+        groups = _by_width(self.engine, terms, slice(first, first + len(terms)))
         if len(groups) > 1:  # build what is missing in one go
             space.store.slots(np.concatenate([columns.ravel() for _, columns in groups]))
-        for which, columns in groups:
-            moves, slots = first + which, space.store.slots(columns)
+        for moves, columns in groups:
+            slots = space.store.slots(columns)
             doubt: Any = DOUBT
             if space.is_rough:
                 carried = squares(span.inverse * space.noise[span.columns]).sum()
@@ -248,12 +246,14 @@ class LinearSurvey(Survey):
         self._df[moves], self._change[moves] = clear.sum(axis=1), -gains
 
 
-def _by_width(engine: Engine, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """For each width d: which t of the terms have it, and their (t, d) columns."""
-    widths, starts = engine.layout.widths[terms], engine.layout.starts[terms]
-    for width in set(widths.tolist()) - {0}:
-        which = np.flatnonzero(widths == width)
-        yield which, starts[which, None] + np.arange(width)
+def _by_width(engine: Engine, terms: Ints, moves: Any) -> list[tuple[Any, Ints]]:
+    """For each width d: the t `moves` (an array or a slice) of that width, and their (t, d) columns."""
+    starts = engine.layout.starts[terms]
+    if engine.layout.is_simple:
+        return [(moves, starts[:, None])]
+    widths, moves = engine.layout.widths[terms], np.r_[moves]
+    groups = ((widths == width, width) for width in set(widths.tolist()) - {0})
+    return [(moves[which], starts[which, None] + np.arange(width)) for which, width in groups]
 
 
 def _directions(span: Span, positions: Ints) -> Floats:

@@ -122,6 +122,8 @@ def _descend(point: Point, slope: Slope, n_rows: int, least_unit: float) -> Clim
             # A step that overshoots to the same height would swing for ever.
             if trial_slope.loss <= slope.loss - 0.1 * gain * length + rounding:
                 break
+            if length == 1 and gain < 1e-7 * unit:  # too little is left for the loss to show
+                return Optimum(point, slope.loss, True, step, n_steps)
         else:
             return Optimum(point, slope.loss, bool(gain < 1e-5 * unit), step, n_steps)
         has_leapt, may_leap = length > 1, may_leap and (length > 1 or not leaps)
@@ -165,11 +167,7 @@ _NO_THETA = np.zeros(2)
 
 def measure(point: Point, wants_information: bool, block: Block) -> tuple[Any, ...]:
     """The fields of a `Slope`, for one block."""
-    axes, coordinates, family = point
-    x, scale = block.x(axes.columns), axes.matrix
-    if scale.ndim == 2:
-        x, scale = scale @ x, np.ones(len(x))
-    eta = (coordinates * scale) @ x + block.offset
+    family, (x, scale, eta) = point.family, _place(point, block)
     loss, score, information = family.working(block.y, eta, block.weights)
     by_theta = _NO_THETA
     if isinstance(family, NegativeBinomial) and family.free:
@@ -180,5 +178,22 @@ def measure(point: Point, wants_information: bool, block: Block) -> tuple[Any, .
     score = x @ score * scale
     if not wants_information:
         return loss, score, 0.0, by_theta
-    x *= np.sqrt(information)
-    return loss, score, x @ x.T * scale * scale[:, None], by_theta
+    return loss, score, _weighted_square(x, scale, information), by_theta
+
+
+def fisher_information(point: Point, block: Block) -> Floats:
+    x, scale, eta = _place(point, block)
+    return _weighted_square(x, scale, point.family.expected(eta, block.weights))
+
+
+def _place(point: Point, block: Block) -> tuple[Floats, Floats, Floats]:
+    """The block's columns on the point's axes, the scale still owed to them, and the predictor."""
+    x, scale = block.x(point.axes.columns), point.axes.matrix
+    if scale.ndim == 2:
+        x, scale = scale @ x, np.ones(len(x))
+    return x, scale, (point.coordinates * scale) @ x + block.offset
+
+
+def _weighted_square(x: Floats, scale: Floats, weights: Floats) -> Floats:
+    x *= np.sqrt(weights)
+    return x @ x.T * scale * scale[:, None]

@@ -9,6 +9,7 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.design.blocks import Block
+from stepwise.design.reduction import cross_product
 from stepwise.design.rows import Rows
 from stepwise.engines.span import Space, squares
 from stepwise.families.family import Family
@@ -85,7 +86,8 @@ class HeldOut:
     def __init__(self, rows: Rows, family: Family) -> None:
         self.rows, self.family = rows, family
         if family.least_squares:
-            is_reduced = bool(rows.totals) and rows.n > rows.design.layout.size
+            # A reduction pays where it is half made, and the rows far outnumber the columns.
+            is_reduced = cross_product in rows.totals and rows.n > 12 * rows.design.layout.size
             self._space = space = Space(rows, lazy=rows.in_memory and not is_reduced)
             self._target = space.target + rows.design.target_centre * space.ones
 

@@ -1,5 +1,6 @@
 """The geometry of least squares: a subspace that grows and shrinks by orthogonal updates."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,10 +105,12 @@ class Space:
         """Add columns in order. One that the earlier ones already span is aliased."""
         if not len(columns):
             return span
+        if len(columns) > (room := len(self.target) - len(span.columns)) > 0:
+            return self._extend_in_two(span, columns, room)
         rest, coordinates = self.residualise(span, columns)
         lengths = np.sqrt(squares(rest))
-        inside = lengths <= self.blur(span, columns, coordinates)
-        if inside.any():
+        may_be_inside = self.is_rough or lengths.min() < 1e-2
+        if may_be_inside and (inside := lengths <= self.blur(span, columns, coordinates)).any():
             span = _with_aliased(span, columns[inside])
             return self.extend(span, columns[~inside])
         k, new = len(span.columns), len(columns)
@@ -118,12 +121,12 @@ class Space:
             directions, own = rest / lengths, 1 / lengths[None]
         else:
             q, r = np.linalg.qr(rest.T)
-            if len(r) < new or np.abs(r.diagonal()).min() <= FLOOR:
-                return self._extend_by_halves(span, columns)
+            if np.abs(r.diagonal()).min() <= FLOOR:
+                return self._extend_in_two(span, columns, new // 2)
             directions, own = q.T, invert_lower(r.T)
         inverse[k:, :k], inverse[k:, k:] = -own @ (coordinates @ span.inverse), own
         if new > 1 and squares(inverse[k:] * self.noise[every]).max() >= 1:
-            return self._extend_by_halves(span, columns)
+            return self._extend_in_two(span, columns, new // 2)
         gained = directions @ span.residual
         residual = span.residual - gained @ directions
         fitted, rss = np.concatenate([span.fitted, gained]), float(residual @ residual)
@@ -135,7 +138,7 @@ class Space:
         """Remove columns. An aliased column may step into their place."""
         smaller = span
         for column in columns.tolist():
-            for position in np.flatnonzero(smaller.columns == column).tolist():
+            for position in (smaller.columns == column).nonzero()[0].tolist():
                 smaller = _drop_position(smaller, position)
         if not len(span.aliased):
             return smaller
@@ -155,9 +158,8 @@ class Space:
         span.distances, span.turn = known, None
         return known
 
-    def _extend_by_halves(self, span: Span, columns: Ints) -> Span:
-        half = len(columns) // 2
-        return self.extend(self.extend(span, columns[:half]), columns[half:])
+    def _extend_in_two(self, span: Span, columns: Ints, cut: int) -> Span:
+        return self.extend(self.extend(span, columns[:cut]), columns[cut:])
 
     def _build(self, out: Floats, terms: list[int]) -> None:
         self._block.fill(out, terms)
@@ -192,21 +194,22 @@ def _with_aliased(span: Span, columns: Ints, replace: bool = False) -> Span:
 def _drop_position(span: Span, position: int) -> Span:
     """Reflect the basis until only its last vector needs this column, then let that one go."""
     own = span.inverse[:, position]
-    own = own / np.sqrt(own @ own)
-    mirror = own.copy()
-    mirror[-1] += 1.0 if own[-1] >= 0 else -1.0
-    push = mirror[:-1] * (-2 / (mirror @ mirror))
+    own = own / math.sqrt(own @ own)
+    mirror, last = own.copy(), own.item(-1)
+    mirror[-1] += math.copysign(1, last)
+    push = mirror[:-1, None] / (-1 - abs(last))
 
     def reflect(rows: Floats) -> Floats:
-        moved = np.multiply.outer(push, mirror @ rows)
+        moved = np.dot(push, (mirror @ rows)[None])
         moved += rows[:-1]
         return moved
 
     inverse, columns = reflect(span.inverse), span.columns.copy()
     inverse[:, position], columns[position] = inverse[:, -1], columns[-1]
-    direction, lost = own @ span.basis, float(own @ span.fitted)
-    fit = (reflect(span.fitted), span.rss + lost**2, reflect(span.basis))
-    smaller = Span(
-        columns[:-1], span.aliased, inverse[:, :-1], *fit, span.residual + lost * direction
-    )
+    lost, fitted = float(own @ span.fitted), reflect(span.fitted[:, None])[:, 0]
+    fit = (columns[:-1], span.aliased, inverse[:, :-1], fitted, span.rss + lost**2)
+    if not len(span.residual):
+        return Span(*fit, span.basis[:-1], span.residual)
+    direction = own @ span.basis
+    smaller = Span(*fit, reflect(span.basis), span.residual + lost * direction)
     return smaller.inherit(span, direction[None], -1)

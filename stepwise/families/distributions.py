@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stepwise.arrays import Floats, Mask
-from stepwise.families.family import Family, Working, total, y_log_ratio
+from stepwise.families.family import Family, Working, total, y_log1p, y_log_ratio
 from stepwise.families.links import MAX_EXPONENT
 
 _EDGE = 1e-16  # how near a probability may come to 0 or 1
@@ -156,9 +156,14 @@ class NegativeBinomial(Counts):
     def variance(self, mu: Floats) -> Floats:
         return mu + mu * mu / self.theta
 
+    def observed(self, y: Floats, mu: Floats, expected: Floats) -> Floats:
+        is_log = self.link.name == "log"
+        return expected * (y + self.theta) / (mu + self.theta) if is_log else expected
+
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        spread = (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
-        return 2 * (y_log_ratio(y, self._possible(mu)) - spread)
+        theta, gap = self.theta, y - self._possible(mu)
+        own = y_log1p(y, theta * gap / (mu * (y + theta)))
+        return 2 * (own - theta * np.log1p(gap / (mu + theta)))
 
     def loglik(self, y: Floats, mu: Floats, weights: Floats | None, scale: float) -> float:
         return self.by_theta(y, mu, weights, tally(y, weights))[0]
@@ -167,19 +172,26 @@ class NegativeBinomial(Counts):
         self, y: Floats, mu: Floats, weights: Floats | None, counts: tuple[Floats, Floats]
     ) -> Floats:
         """The log-likelihood and its first two derivatives by log(theta). `counts` is `tally`."""
-        from scipy.special import betaln, digamma, zeta
+        from scipy.special import betaln, digamma
 
         theta, (values, often) = self.theta, counts
         wider, gap = np.log1p(mu / theta), (y - mu) / (mu + theta)
-        loglik = total(y * np.log(self._possible(mu) / theta) - (y + theta) * wider, weights)
+        loglik = -total(y * np.log1p(theta / self._possible(mu)) + theta * wider, weights)
         loglik -= (betaln(values, theta) + np.log(values)) @ often
         first = (digamma(values + theta) - digamma(theta)) @ often - total(wider + gap, weights)
-        second = (zeta(2, values + theta) - zeta(2, theta)) @ often
+        second = (_trigamma(values + theta) - _trigamma(theta)) @ often
         second += total((mu / theta + gap) / (mu + theta), weights)
         return np.array([loglik, theta * first, theta * first + theta**2 * second])
 
     def to_statsmodels(self) -> Any:
         return _statsmodels("NegativeBinomial", self, alpha=1 / self.theta)
+
+
+def _trigamma(x: Any) -> Any:
+    """Good to five digits, which is ample for the length of a step, and far quicker than SciPy."""
+    far = 1 / (x + 2)
+    series = far * (1 + far * (1 / 2 + far * (1 / 6 - far * far / 30)))
+    return 1 / x**2 + 1 / (x + 1) ** 2 + series
 
 
 def tally(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -198,6 +210,9 @@ class Gamma(Family):
 
     def variance(self, mu: Floats) -> Floats:
         return mu * mu
+
+    def observed(self, y: Floats, mu: Floats, expected: Floats) -> Floats:
+        return expected * y / mu if self.link.name == "log" else expected
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         ratio = y / mu

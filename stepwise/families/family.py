@@ -14,7 +14,7 @@ class Working(NamedTuple):
 
     deviance: float
     score: Floats  # (rows,) the slope of the log-likelihood
-    information: Floats  # (rows,) its expected curvature
+    information: Floats  # (rows,) its curvature
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,16 @@ class Family:
         gain = slope / self.variance(mu)
         if weights is not None:
             gain *= weights
-        return Working(total(self.unit_deviance(y, mu), weights), gain * (y - mu), gain * slope)
+        information = self.observed(y, mu, gain * slope)
+        return Working(total(self.unit_deviance(y, mu), weights), gain * (y - mu), information)
+
+    def observed(self, y: Floats, mu: Floats, expected: Floats) -> Floats:
+        """The true curvature, where it is always positive. Steps on it converge much sooner."""
+        return expected
+
+    def expected(self, eta: Floats, weights: Floats | None) -> Floats:
+        """Each row's Fisher information, which standard errors rest on."""
+        return self.working(self.link.mean(eta), eta, weights).information
 
     def pearson(self, y: Floats, mu: Floats, weights: Floats | None) -> float:
         return total((y - mu) ** 2 / self.variance(mu), weights)
@@ -98,4 +107,9 @@ def total(values: Floats, weights: Floats | None) -> Any:
 
 def y_log_ratio(y: Floats, mu: Floats) -> Floats:
     """y log(y / mu), which is 0 at y = 0."""
-    return y * np.log(np.maximum(y, 1e-150) / mu)
+    return y_log1p(y, (y - mu) / mu)
+
+
+def y_log1p(y: Floats, excess: Floats) -> Floats:
+    """y log(1 + excess). Unlike the log of a ratio, it keeps its digits for counts in billions."""
+    return y * np.log1p(np.maximum(excess, -1 + 2e-16))

@@ -11,7 +11,7 @@ from stepwise.design.blocks import Block
 from stepwise.design.layout import Layout
 from stepwise.engines.base import Engine, Model
 from stepwise.engines.glm import GLM, Job
-from stepwise.engines.newton import measure
+from stepwise.engines.newton import fisher_information
 from stepwise.engines.solutions import Solution
 
 COEFFICIENT_COLUMNS = pd.Index(
@@ -58,7 +58,7 @@ class FinalModel:
         if not self.is_glm:
             return self.model.state.inverse / self.engine.linear.space.norms[self.solution.columns]
         point = self.model.state.optimum.point
-        information = self.rows.sum(partial(measure, point, True))[2]
+        information = self.rows.sum(partial(fisher_information, point))
         units = np.sqrt(information.diagonal()) + 1e-150
         strengths, axes = np.linalg.eigh(information / units / units[:, None])
         return point.axes.beta(axes.T / units / np.sqrt(np.maximum(strengths, 1e-16))[:, None])

@@ -53,7 +53,8 @@ def search_findings(outcome: Outcome) -> list[Finding]:
 
 def model_findings(final: FinalModel) -> list[Finding]:
     findings = []
-    if aliased := np.delete(np.array(final.names, object), final.places).tolist():
+    if len(final.places) < len(final.names):
+        aliased = np.delete(np.array(final.names, object), final.places)
         findings.append(Finding(f"Aliased, so without an estimate: {listing(aliased)}."))
     if not final.is_glm:
         return findings

@@ -48,7 +48,7 @@ class Selection:
     @property
     def path(self) -> pd.DataFrame:
         """One row for each model visited."""
-        return self._path.copy()
+        return tables.path_table(self.outcome)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Selection:
     @cached_property
     def r2_check(self) -> R2Check:
         """R², its cross-validated counterpart, and the verdict."""
-        row = self._path.iloc[self.outcome.chosen]
+        row = self.path.iloc[self.outcome.chosen]
         return R2Check(
             self.outcome, float(row["r2"]), float(row["adjr2"]) if "adjr2" in row else None
         )
@@ -195,10 +195,6 @@ class Selection:
         return found + (
             findings.model_findings(self.final) if self.options.estimator is None else []
         )
-
-    @cached_property
-    def _path(self) -> pd.DataFrame:
-        return tables.path_table(self.outcome)
 
     def _contest(self, step: int) -> Contest:
         search, steps = self.outcome.search, self.outcome.steps

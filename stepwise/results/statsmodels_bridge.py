@@ -79,7 +79,7 @@ def _generalised(final: FinalModel, block: Block, exog: Any, params: Any, root: 
     model = GLM(endog, exog, family.to_statsmodels(), offset, var_weights=weights)
     model.scaletype = "X2" if family.quasi else None
     model.mu = family.link.mean(final.solution.eta(block))
-    model.weights = family.working(block.y, final.solution.eta(block), block.weights).information
+    model.weights = family.expected(final.solution.eta(block), block.weights)
     model.scale = final.scale
     results = _GLMResults(model, params, root.T @ root, final.scale, use_t=family.has_scale)
     results.method, results.converged = "IRLS", True

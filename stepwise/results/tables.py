@@ -42,7 +42,7 @@ def path_table(outcome: Outcome) -> pd.DataFrame:
     if name == "cv":
         columns["cv_se"] = scores.cv_se
     columns["selected"] = columns["step"] == outcome.chosen
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(steps)), copy=False)
 
 
 def candidates_table(contest: Contest, made: int | None, most: int | None = None) -> pd.DataFrame:

@@ -39,12 +39,21 @@ class Contest:
         )
         self.survey = survey = search.engine.survey(model, moves)
         self.n_removals = len(moves.removals)
-        self.adding = survey.scores.size > model.scores.size
         self.df = survey.scores.rank - model.scores.rank
-        self.aliased = self.adding & (self.df == 0)
-        self.too_wide = self.adding & (survey.scores.rank > search.rank_cap)
         self.collinear: dict[int, dict[int, float]] = {}  # by move, the offenders that it makes
-        self._open = ~(self.aliased | self.too_wide)
+        self._shut = self.aliased | self.too_wide if len(moves.additions) else None  # additions
+
+    @property
+    def adding(self) -> Mask:
+        return self.survey.scores.size > self.model.scores.size
+
+    @property
+    def aliased(self) -> Mask:
+        return self.adding & (self.df == 0)
+
+    @property
+    def too_wide(self) -> Mask:
+        return self.adding & (self.survey.scores.rank > self.search.rank_cap)
 
     def costs(self) -> Floats:
         return self.search.criterion.costs(self.model.scores, self.survey.scores)
@@ -54,16 +63,14 @@ class Contest:
         """The move to make, if any, and the limit that forces it, if one does."""
         if not len(self.df):
             return None
-        if self.n_removals and (redundant := (self.df[: self.n_removals] == 0).nonzero()[0]).size:
-            return int(redundant[-1]), "aliased"
+        if np.count_nonzero(self.df[: self.n_removals]) < self.n_removals:
+            return int(np.flatnonzero(self.df[: self.n_removals] == 0)[-1]), "aliased"
         if not self.is_admissible:
             pool = self._offending() if self.offenders else ~self.adding
             move = self._best(pool, np.inf)
             return None if move is None else (move, "max_vif" if self.offenders else "max_terms")
         for moves, bar in self.search.criterion.rounds(self.model.scores, self.n_removals):
-            pool = np.zeros(len(self.df), bool)
-            pool[moves] = True
-            move = self._best(pool, np.inf if self.search.options.full_path else bar)
+            move = self._best(moves, np.inf if self.search.options.full_path else bar)
             if move is not None:
                 return move, ""
         return None
@@ -85,10 +92,12 @@ class Contest:
 
     def barred(self, move: int) -> str:
         """Why this move cannot win, or else nothing."""
-        if self.aliased[move] or self.too_wide[move] or self.survey.failed[move]:
-            return ALIASED if self.aliased[move] else TOO_WIDE if self.too_wide[move] else FAILED
-        if not self.adding[move]:
+        if self.survey.failed[move]:
+            return FAILED
+        if move < self.n_removals:
             return ""
+        if self._shut is not None and not self.collinear.get(move) and self._shut[move]:
+            return TOO_WIDE if self.df[move] else ALIASED
         if self.closed_to_entry:
             return self.closed_to_entry
         if offenders := self._collinear(move):
@@ -97,27 +106,28 @@ class Contest:
             return f"over max_vif: the VIF of {label} would be {offenders[worst]:.3g}"
         return ""
 
-    def _best(self, pool: Mask, bar: float) -> int | None:
-        """The first of the cheapest open moves, if it costs less than `bar`."""
-        survey = self.survey
+    def _best(self, pool: Mask | slice, bar: float) -> int | None:
+        """The first of the pool's cheapest open moves, if it costs less than `bar`."""
+        survey, costs = self.survey, np.full(len(self.df), np.inf)
         while True:
-            costs = np.where(pool & self._open & ~survey.failed, self.costs(), np.inf)
-            best = costs.min()
+            costs[pool] = self.costs()[pool]
+            costs[survey.failed if self._shut is None else survey.failed | self._shut] = np.inf
+            best = costs.item(costs.argmin())
             if not best < bar:
                 return None
             tied = costs <= best + self.search.criterion.rounding(best)
-            if not survey.exact[tied].all():
+            if np.count_nonzero(tied > survey.exact):
                 bounded = np.flatnonzero(~survey.exact & ((costs < bar) | tied))
                 survey.refine(bounded[np.argsort(costs[bounded], kind="stable")])
                 continue
             move = int(tied.argmax())
-            if not (self.adding[move] and self._collinear(move)):
+            if self._shut is None or move < self.n_removals or not self._collinear(move):
                 return move
-            self._open[move] = False
+            self._shut[move] = True
 
     def _collinear(self, move: int) -> dict[int, float]:
         if move not in self.collinear:
-            terms = self.model.terms_after(int(self.survey.terms[move]))
+            terms = self.model.terms_after(self.survey.terms.item(move))
             self.collinear[move] = self.search.offenders(terms)
         return self.collinear[move]
 

@@ -46,7 +46,7 @@ class Criterion:
 
     def costs(self, current: Scores, moves: Scores) -> Any:
         """(moves,) lower is better. A flattering bound must give a flattering cost."""
-        return self.sign * self.value(moves)
+        return self.value(moves) if self.sign > 0 else -self.value(moves)
 
     def rounds(self, current: Scores, n_removals: int) -> list[tuple[slice, float]]:
         """The moves that compete together, in turn, each with the cost that they must beat."""

@@ -40,6 +40,7 @@ def best_subset(search: Search, watch: Watcher | None = None) -> Outcome:
     _refuse_hopeless(search, limit)
     forward = walk(search.variant(direction="forward"), scope.keep)
     tree = _Tree(search, RANKED if watch else 1)
+    tree.consider(search.engine.fit(scope.keep))  # always legal, so there is always an answer
     tree.consider_around(forward.model)
     ending = None
     try:
@@ -91,13 +92,12 @@ class _Tree:
     def consider(self, model: Model) -> None:
         cost, terms = float(self.cost(model.scores)), tuple(sorted(model.terms))
         is_allowed = len(terms) <= self.max_terms and model.scores.rank <= self.search.rank_cap
-        is_first = not self.ranking
-        if not is_first and not (cost <= self.bar and is_allowed):
+        if self.ranking and not (cost <= self.bar and is_allowed):
             return
         if any(terms == entry[2] for entry in self.ranking) or self.search.offenders(terms):
             return
         removals = self.scope.moves(terms, removals=True, additions=False)
-        if not is_first and (self.engine.ranks(model, removals) == model.scores.rank).any():
+        if (self.engine.ranks(model, removals) == model.scores.rank).any():
             return  # a smaller model gives the same fit
         rounding = self.criterion.rounding(cost)
         tie = next((entry[0] for entry in self.ranking if abs(entry[0] - cost) <= rounding), cost)

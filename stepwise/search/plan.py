@@ -86,13 +86,21 @@ class Search:
         return variant
 
     def first_model(self, terms: tuple[int, ...]) -> Model:
-        columns = len(self.rows.design.layout.columns(terms, intercept=True))
-        core, most = self.engine.core, self.max_rank
+        rows, core, most = self.rows, self.engine.core, self.max_rank
+        layout = rows.design.layout
+        columns = len(layout.columns(terms, intercept=True))
         if columns > most and core.linear.fit(terms).scores.rank > most:
+            widest = max(terms, key=layout.widths.item, default=0)
+            is_culprit = terms and layout.widths[widest] > max(columns // 4, 1)
             raise CannotStart(
                 f"The search cannot start: its first model has {columns:,} parameters, too many "
-                f"for {self.rows.n:,} rows. Use direction='forward', from fewer terms."
-                + self.rows.losses.explain()
+                f"for {rows.n:,} rows. Use direction='forward', from fewer terms."
+                + (
+                    f" {layout.labels[widest]} alone has {layout.widths[widest]:,}."
+                    if is_culprit
+                    else ""
+                )
+                + rows.losses.explain() * (columns < rows.losses.offered)
             )
         return self.engine.fit(terms, grows=self.options.direction != "backward")
 

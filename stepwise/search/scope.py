@@ -45,7 +45,7 @@ class Scope:
 
     def moves(self, terms: tuple[int, ...], removals: bool, additions: bool) -> Moves:
         inside = self.mask(terms)
-        removable, addable = inside & ~self.kept, self.offered & ~inside
+        removable, addable = inside > self.kept, self.offered > inside
         if self.margins:
             removable[self._low[inside[self._high]]] = False
             addable[self._high[~inside[self._low]]] = False

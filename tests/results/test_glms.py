@@ -79,6 +79,15 @@ def test_the_negative_binomial_estimates_theta_and_counts_it():
     assert "not overdispersed" in stepwise("y ~ f + a", tame, family="negbin").notes[0]
 
 
+def test_counts_in_the_billions():
+    data = mixed(200, 4, "gamma").assign(y=lambda d: (1e11 * d.y).round())
+    counts = stepwise("y ~ a + b + c + d + f", data, family="negbin")
+    limit = stepwise("y ~ a + b + c + d + f", data, family="gamma", link="log")
+    np.testing.assert_allclose(counts.coefficients.estimate, limit.coefficients.estimate, rtol=1e-5)
+    exact = data.assign(y=np.random.default_rng(0).poisson(1e11 * np.exp(0.3 * data.a)))
+    assert stepwise("y ~ a + d", exact, "both", "bic", family="poisson").terms == ["a"]
+
+
 @pytest.mark.parametrize(
     "labels, event",
     [

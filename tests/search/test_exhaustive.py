@@ -11,7 +11,7 @@ TERMS = ["a", "b", "c", "d", "f", "g", "total", "copy", "a:f", "f:g", "b:c"]
 
 
 @pytest.mark.filterwarnings("ignore:.*separation:stepwise.StepwiseWarning")
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 257])
 def test_the_ranking_is_that_of_brute_force(seed):
     random = np.random.default_rng([seed, 2])
     is_glm = seed % 5 == 0
