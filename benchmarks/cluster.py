@@ -17,9 +17,9 @@ FILE_ROWS = 250_000
 N_FILES = 80  # 20 million rows, 8 GB
 
 
-def _timed(work):
+def _timed(work, n_files):
     began = time.perf_counter()
-    return work(), time.perf_counter() - began
+    return work(n_files), time.perf_counter() - began
 
 
 def rows():
@@ -42,20 +42,19 @@ def rows():
 
             select(4), total(4)
             for n_files in (N_FILES // 10, N_FILES // 2, N_FILES):
-                ours, theirs = (
-                    min(_timed(lambda: f(n_files))[1] for _ in range(2)) for f in (select, total)
-                )  # noqa: B023
+                ours = min(_timed(select, n_files)[1] for _ in range(2))
+                theirs = min(_timed(total, n_files)[1] for _ in range(2))
                 yield (
                     f"{n_files * FILE_ROWS:,}",
                     ours,
                     theirs,
                     f"{ours / theirs:.2f}x",
-                    "at most 2x",
+                    "at most 2x" * (n_files == N_FILES),
                 )
 
             expected, victim = select(N_FILES), min(client.run(os.getpid).values())
             threading.Timer(ours / 2, os.kill, (victim, signal.SIGKILL)).start()
-            survived, seconds = _timed(lambda: select(N_FILES))
+            survived, seconds = _timed(select, N_FILES)
             pd.testing.assert_frame_equal(survived, expected, check_exact=True)
             assert victim not in client.run(os.getpid).values()
             yield "the same, one worker killed midway", seconds, "", "", "identical coefficients"

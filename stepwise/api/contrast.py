@@ -109,11 +109,12 @@ cv, groups, scoring, random_state, n_jobs, progress
         weights=weights,
         groups=groups,
         missing=missing,
+        named=[options[names[0]].keep],
     )
     # One plan's folds serve all, so that a generator of splits is read once.
     shared = Plan.of(replace(options[names[0]], scoring=scoring), rows)
     entrants = {
-        name: _enter(name, replace(shared, options=each), rule, rows, formula)
+        name: _enter(name, shared.under(each), rule, rows, formula)
         for name, each in options.items()
     }
     first = entrants[names[0]]

@@ -168,7 +168,7 @@ class StepwiseClassifier(ClassifierMixin, _Stepwise):
         """The probability of each of `classes_`."""
         frame = self._frame(X)
         if self.estimator is not None:
-            return np.array(self.result_.apply(self.result_.model.predict_proba, frame))
+            return np.array(self.result_.predict_proba(frame))
         chance = self.result_.predict(frame).to_numpy()
         return np.column_stack([1 - chance, chance])
 

@@ -11,6 +11,7 @@ from stepwise.design.table import Table, is_dask
 from stepwise.errors import StepwiseError, choose, warn
 from stepwise.families.distributions import Binomial
 from stepwise.families.family import Family
+from stepwise.search.scope import term_texts
 
 
 def caller_names() -> Mapping[str, Any]:
@@ -34,6 +35,7 @@ def load_rows(
     weights: Any,
     groups: Any,
     missing: str,
+    named: list[Any],
     estimator: Any = None,
 ) -> Rows:
     missing, classify = choose("missing", missing, ("drop", "raise", "indicator")), False
@@ -45,7 +47,8 @@ def load_rows(
         classify = is_classifier(estimator)
     if event is not None and not isinstance(family, Binomial):
         raise StepwiseError('event names the level modelled as 1, so it needs family="binomial".')
-    request = Request(formula, family, event, weights, groups, missing, classify, caller)
+    terms = frozenset(text for option in named for text in term_texts(option))
+    request = Request(formula, family, event, weights, groups, missing, classify, caller, terms)
     if is_dask(data):
         from stepwise.design.partitions import learn_partitions, needs_memory
 

@@ -132,6 +132,7 @@ def stepwise(
         weights=weights,
         groups=groups,
         missing=missing,
+        named=[options.keep, options.start],
         estimator=estimator,
     )
     return select(Plan.of(options, rows), rows, formula)

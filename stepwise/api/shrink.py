@@ -64,7 +64,7 @@ def lasso(
         random_state=random_state,
         n_jobs=n_jobs,
         progress=progress,
-    )
+    ).checked(model)
     rows = load_rows(
         formula,
         data,
@@ -74,8 +74,9 @@ def lasso(
         weights=weights,
         groups=groups,
         missing=missing,
+        named=[options.keep],
     )
-    return shrink(TunedLasso(Plan.of(options.checked(model), rows), rule), rows, formula)
+    return shrink(TunedLasso(Plan.of(options, rows), rule), rows, formula)
 
 
 def shrink(method: TunedLasso, rows: Rows, formula: str) -> LassoResult:

@@ -38,6 +38,7 @@ class Request:
     missing: str = "drop"
     classify: bool = False  # whether the response is a classifier's labels
     caller: Mapping[str, Any] = field(default_factory=dict)
+    named: frozenset[str] = frozenset()  # by options such as `keep`, so `.` must not skip them
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def learn_design(request: Request, table: Table) -> tuple[Design, Sample]:
     if len(table) == 0:
         raise StepwiseError("The data has no rows.")
     formula, extras = _parse(request, table)
-    dotted = _dotted(formula)
+    dotted = [at for at in _dotted(formula) if formula.sources[at].label not in request.named]
     left_out = _screen(request, formula, {at: table.read(formula.sources[at]) for at in dotted})
     terms = [term for term in formula.terms if left_out.keys().isdisjoint(term)]
     used = {at: formula.sources[at] for term in terms for at in term}

@@ -97,6 +97,7 @@ class CrossValidatedRefits(Validated):
         super().__init__(self._refits)
         self._splits, self._n_jobs = splits, n_jobs
         self._scorer = resolve_scorer(scoring)
+        self._known: dict[tuple[int, ...], list[float]] = {}  # so that `candidates` refits nothing
 
     def fit(self, terms: tuple[int, ...], grows: bool = True) -> Model:
         return self.wrap(self.core.fit(terms), [], *mean_and_error(self._by_fold([terms])[:, 0]))
@@ -110,9 +111,12 @@ class CrossValidatedRefits(Validated):
         block, estimator = self._refits.block, self._refits.estimator
         shared = (labels(block), block.weights, self._splits, self._scorer)
         # Formula order, as in scikit-learn's own selector: a seeded tree depends on it.
-        matrices = (block.matrix(sorted(terms), intercept=False) for terms in models)
+        models = [tuple(sorted(terms)) for terms in models]
+        new = [terms for terms in models if terms not in self._known]
+        matrices = (block.matrix(terms, intercept=False) for terms in new)
         jobs = (delayed(_cross_validate)(estimator, x, *shared) for x in matrices)
-        return np.reshape(Parallel(self._n_jobs)(jobs), (len(models), len(self._splits))).T
+        self._known.update(zip(new, Parallel(self._n_jobs)(jobs), strict=True))
+        return np.reshape([self._known[terms] for terms in models], (-1, len(self._splits))).T
 
 
 def default_scoring(rows: Rows, estimator: Any) -> str:

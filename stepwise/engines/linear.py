@@ -247,7 +247,7 @@ class LinearSurvey(Survey):
 
 
 def _by_width(engine: Engine, terms: Ints, moves: Any) -> list[tuple[Any, Ints]]:
-    """For each width d: the t `moves` (an array or a slice) of that width, and their (t, d) columns."""
+    """For each width d: its t `moves` (an array or a slice), and their (t, d) columns."""
     starts = engine.layout.starts[terms]
     if engine.layout.is_simple:
         return [(moves, starts[:, None])]

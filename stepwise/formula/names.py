@@ -70,7 +70,7 @@ class Names:
             return ours
         if called and not hasattr(builtins, name):
             raise StepwiseError(f"The formula calls {name}(), but there is no such function.")
-        if hasattr(builtins, name):
+        if called or name in ("int", "float", "str", "bool"):  # `id` or `type` is a lost column
             return getattr(builtins, name)
         raise self.unknown(name)
 

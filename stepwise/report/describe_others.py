@@ -35,7 +35,8 @@ def describe_lasso(result: LassoFit) -> Document:
     )
     kept = ", ".join(rows.design.layout.labels[term] for term in plan.scope.keep)
     methods = (
-        f"Terms for {wording.model_name(rows)} were chosen by the lasso on standardised columns"
+        f"The terms of the {wording.model_name(rows)} were chosen by"
+        f" the lasso on standardised columns"
         f"{f', with {kept} unpenalised' if kept else ''}, at the penalty {result.penalty:.4g} set "
         f"by {tuning}, {wording.credit(rows)}."
     )
@@ -82,7 +83,7 @@ def describe_comparison(result: Contrast) -> Document:
     columns |= {f"{loss}_se": ("SE", significant), "r2": (wording.r2_name(rows), fixed(4))}
     grid = result.grid.map(lambda chosen: "x" if chosen else "").reset_index()
     methods = (
-        f"Selection by {', '.join(table.index)} (forward, but for the lasso) was compared for "
+        f"Selection by {', '.join(table.index)} (forward, but for the lasso) was compared for the "
         f"{wording.model_name(rows)} {wording.credit(rows)}, and scored on {held_out}."
     )
     parts: list[Part] = [

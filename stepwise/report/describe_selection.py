@@ -151,6 +151,8 @@ def _summary(result: Selection, facts: dict[str, Any]) -> list[Part]:
     table = Table.of(
         facts["coefficients"].reset_index(), columns | {"conf_high": ("0.975]", significant)}
     )
+    for cells in table.rows:
+        cells[1] = cells[1] or "aliased"
     if final.is_glm:
         title = "Generalized Linear Model"
         figures = [f"deviance {scores.deviance:,.2f} on {final.df_resid:,} df"]
@@ -223,7 +225,7 @@ def _methods(result: Selection) -> str:
     }
     conditions = "".join(f", with {words}" for words, applies in limits.items() if applies)
     return (
-        f"Terms for {wording.model_name(rows, options.estimator)} were chosen from "
+        f"The terms of the {wording.model_name(rows, options.estimator)} were chosen from "
         f"{len(labels):,} candidates by {_SEARCHES[options.direction].lower()} using {by}"
         f"{conditions}, {wording.credit(rows)}."
     )

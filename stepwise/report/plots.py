@@ -15,7 +15,7 @@ from stepwise.report import wording
 from stepwise.report.document import printable
 from stepwise.results import discrimination
 from stepwise.results.comparison import Contrast
-from stepwise.results.effects import effect_name
+from stepwise.results.effects import effect_name, round_amounts
 from stepwise.results.lasso import LassoFit
 from stepwise.results.selection import Selection
 from stepwise.results.validation import Stability
@@ -59,11 +59,17 @@ def criterion_path(result: Selection) -> Plot:
         values, steps = path[column].to_numpy(), path["step"].to_numpy()
         errors = path["cv_se"] if name == "cv" else None
         ax.errorbar(values, steps, xerr=errors, fmt="o-", color=BLUE, ms=4, ecolor=GREY)
-        ax.plot(values[chosen], chosen, "o", color=ORANGE, ms=10, label="selected", zorder=3)
+        ax.plot(values[chosen], chosen, "o", color=ORANGE, ms=10, zorder=3)
+        side = 1 if values[chosen] <= np.nanmean(ax.get_xlim()) else -1
+        placing = {
+            "textcoords": "offset points",
+            "va": "center",
+            "ha": "left" if side > 0 else "right",
+        }
+        ax.annotate("selected", (values[chosen], chosen), (10 * side, 0), color=ORANGE, **placing)
         _lines(ax, (signs + path["term"]).tolist())
         better = "lower" if column == name and search.criterion.sign > 0 else "higher"
         ax.set_xlabel(f"{label} ({better} is better)")
-        ax.legend(frameon=False)
 
     return Plot(draw, _height(len(path)))
 
@@ -78,6 +84,7 @@ def coefficient_path(result: Selection) -> Plot:
 
 
 def effects(result: Selection, per: Any = None) -> Plot:
+    per = round_amounts(result.final) if per is None else per
     table, name = result.effect_table(per), effect_name(result.design.family)
     table, is_ratio = table[table[name].notna()], name != "coefficient"
     label = name.replace("_", " ").capitalize()

@@ -21,9 +21,9 @@ _MODELS = {
 def model_name(rows: Rows, estimator: Any = None) -> str:
     family, is_weighted = rows.design.family, "weights" in rows.design.extras
     if estimator is not None:
-        return type(estimator).__name__
+        return f"{type(estimator).__name__} model"
     if family.least_squares:
-        return f"{'weighted ' * is_weighted}least squares"
+        return f"{'weighted ' * is_weighted}least-squares regression"
     general = f"{family.name} regression with the {family.link.name} link"
     return _MODELS.get((family.name, family.link.name), general)
 

@@ -67,6 +67,18 @@ def effect_table(
     return table
 
 
+def round_amounts(final: FinalModel) -> dict[str, float]:
+    """A `per` that makes effects visible side by side: powers of ten near each number's spread."""
+    layout, amounts = final.design.layout, {}
+    for term in final.terms:
+        variable, *others = (layout.variables[at] for at in layout.terms[term])
+        if not others and not isinstance(variable, Factor) and variable.suffixes[0] == "":
+            spread = final.engine.linear.space.spreads(layout.starts[[term]])[0]
+            if spread > 0 and not 0.01 < spread < 10**0.5:
+                amounts[layout.labels[term]] = 10.0 ** round(np.log10(spread))
+    return amounts
+
+
 def _units(final: FinalModel, per: Mapping[Any, float]) -> dict[int, float]:
     layout = final.design.layout
     units: dict[int, float] = {}

@@ -161,9 +161,13 @@ def _on_frame(predictor: Any, design: Design, terms: list[int], data: Any) -> An
     return predictor(NewRows.read(design, terms, data))
 
 
-def apply_estimator(method: Callable[[Any], Any], new: NewRows) -> Any:
+def apply_estimator(estimator: Any, method: str, new: NewRows) -> Any:
     """A trained estimator's `predict` or `predict_proba`, on the rows that have values."""
     good = np.flatnonzero(~new.bad)
-    values = method(new.frame(intercept=False).iloc[good]) if len(good) else np.zeros(0)
-    kind = pd.Series if values.ndim == 1 else pd.DataFrame
-    return kind(values, index=good).reindex(range(len(new.bad))).set_axis(new.index)
+    x = new.frame(intercept=False).iloc[good]
+    values = getattr(estimator, method)(x) if len(good) else None
+    if method == "predict":
+        answers = pd.Series(values, good, name=new.design.response.source.label)
+    else:
+        answers = pd.DataFrame(values, good, estimator.classes_)
+    return answers.reindex(range(len(new.bad))).set_axis(new.index)

@@ -1,7 +1,7 @@
 """The result of a stepwise or exhaustive search. Everything dear is computed on first use."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -141,7 +141,7 @@ class Selection:
             The interval's coverage.
         """
         if self.options.estimator is not None and interval is None:
-            return self.apply(self.model.predict, new)
+            return self._ask_estimator("predict", new)
         final, bands = self.final, None
         if interval is not None:
             is_new = choose("interval", interval, ("confidence", "prediction")) == "prediction"
@@ -153,9 +153,14 @@ class Selection:
         predictor = Predictor(final.design, self._terms, final.solution, bands)
         return predict_rows(predictor, final.rows, self._terms, new)
 
-    def apply(self, method: Any, new: Any) -> Any:
-        """Call one of the fitted estimator's methods on the selected columns of `new`."""
-        return predict_rows(lambda rows: apply_estimator(method, rows), self.rows, self._terms, new)
+    def predict_proba(self, new: Any = None) -> Any:
+        """A frame of each class's probability, where `estimator` is a classifier that has them."""
+        if not hasattr(self.options.estimator, "predict_proba"):
+            raise StepwiseError(
+                "predict_proba is for a classifier given as estimator=. For a binomial family, "
+                "predict gives the probability of the event."
+            )
+        return self._ask_estimator("predict_proba", new)
 
     def effect_table(
         self, per: Mapping[Any, float] | None = None, level: float = 0.95
@@ -195,6 +200,10 @@ class Selection:
         return found + (
             findings.model_findings(self.final) if self.options.estimator is None else []
         )
+
+    def _ask_estimator(self, method: str, new: Any) -> Any:
+        predictor = partial(apply_estimator, self.model, method)
+        return predict_rows(predictor, self.rows, self._terms, new)
 
     def _contest(self, step: int) -> Contest:
         search, steps = self.outcome.search, self.outcome.steps

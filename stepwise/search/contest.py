@@ -49,7 +49,7 @@ class Contest:
 
     @property
     def aliased(self) -> Mask:
-        return self.adding & (self.df == 0)
+        return self.adding & (self.df == 0) & self.search.bars_aliased
 
     @property
     def too_wide(self) -> Mask:

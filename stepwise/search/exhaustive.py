@@ -60,6 +60,7 @@ def best_subset(search: Search, watch: Watcher | None = None) -> Outcome:
     within = search.variant(direction="forward", full_path=True)
     within.scope = copy.copy(scope)
     within.scope.offered = scope.mask(best)
+    within.bars_aliased = False  # the winner may hold one as the margin of an interaction
     steps = walk(within, scope.keep).steps
     proof = f"proven best of all subsets by {criterion.label}, after {count(tree.n_fitted, 'fit')}"
     return Outcome(

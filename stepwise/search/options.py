@@ -11,6 +11,7 @@ import numpy as np
 from stepwise.errors import StepwiseError, choose
 from stepwise.families.family import Family
 from stepwise.search.criteria import CRITERIA
+from stepwise.search.scope import term_texts
 
 DIRECTIONS = ("forward", "backward", "both", "exhaustive")
 DEFAULT_P = 0.05
@@ -48,11 +49,18 @@ class Options:
         options._check_values()
         options._check_combinations(family)
         filled: dict[str, Any] = {"min_improvement": self.min_improvement or 0.0}
+        filled["keep"] = term_texts(self.keep)
+        if self.start is not None and not isinstance(self.start, str):
+            filled["start"] = term_texts(self.start)
         if criterion == "pvalue":
             filled["p_enter"] = self.p_enter or self.p_remove or DEFAULT_P
             filled["p_remove"] = self.p_remove or filled["p_enter"]
         if self.min_r2 is None and family.least_squares and self.estimator is None:
             filled["min_r2"] = DEFAULT_MIN_R2
+        if self.estimator is not None:
+            from sklearn.base import clone
+
+            filled["estimator"] = clone(self.estimator)  # later set_params must not reach us
         return replace(options, random_state=as_seed(self.random_state), **filled)
 
     def _check_values(self) -> None:
@@ -97,7 +105,8 @@ class Options:
         }
         for setting, names in clashes.items():
             for name in names or ():
-                if getattr(self, name) not in (None, False, 0):
+                value = getattr(self, name)
+                if value is not None and (name == "start" or value):
                     raise StepwiseError(f"{name} cannot apply with {setting}: leave one out.")
         if direction == "forward" and isinstance(self.start, str) and self.start == "full":
             raise StepwiseError(

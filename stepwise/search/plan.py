@@ -55,7 +55,12 @@ class Plan:
             scoring = scoring or default_scoring(rows, options.estimator)
         elif scoring == "neg_mean_squared_error" and design.family.least_squares:
             scoring = None
-        return cls(options, scope, start, Folds(options.cv, options.random_state, rows), scoring)
+        folds = Folds(options.cv, options.random_state, rows)
+        return cls(options, scope, start, folds, scoring).under(options)
+
+    def under(self, options: Options) -> "Plan":
+        """The same terms and folds. What they were made from goes: it may be a spent generator."""
+        return replace(self, options=replace(options, keep=None, start=None, cv=None))
 
     def scorer(self) -> Any:
         if self.scoring is None:
@@ -66,6 +71,8 @@ class Plan:
 
 
 class Search:
+    bars_aliased = True  # whether a term that adds nothing is refused entry
+
     def __init__(self, plan: Plan, rows: Rows) -> None:
         self.plan, self.rows = plan, rows
         self.options, self.scope = options, scope = plan.options, plan.scope

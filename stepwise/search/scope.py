@@ -84,25 +84,25 @@ def _margins(terms: list[Term]) -> dict[int, list[int]]:
     return margins
 
 
-def find_terms(design: Design, given: Any, option: str) -> list[int]:
-    """The terms that the user means, however they are spaced, quoted or ordered."""
+def term_texts(given: Any) -> list[str]:
+    """One name or any collection of them, as a list."""
     if given is None:
         return []
-    texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    by_label = {label: at for at, label in enumerate(design.layout.labels)}
-    found = []
-    for text in map(tidy_name, texts):
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [tidy_name(name) for name in ([given] if is_one else given)]
+
+
+def find_terms(design: Design, given: Any, option: str) -> list[int]:
+    """The terms that the user means, however they are spaced, quoted or ordered."""
+    texts, found = term_texts(given), []
+    by_label = {label: at for at, label in enumerate(design.layout.labels)} if texts else {}
+    for text in texts:
         found += [by_label[text]] if text in by_label else _parse(design, text, option)
     return found
 
 
 def _parse(design: Design, text: str, option: str) -> list[int]:
     layout = design.layout
-    if text in design.left_out:
-        raise StepwiseError(
-            f"{option}: '.' left out {text!r} because {design.left_out[text]}. "
-            "Name it in the formula to bring it in."
-        )
     sources = [variable.source for variable in layout.variables.values()]
     columns = dict.fromkeys(name for source in sources for name in source.columns)
     functions = {k: v for source in sources for k, v in getattr(source, "namespace", {}).items()}

@@ -96,8 +96,8 @@ def test_the_dot_leaves_out_what_cannot_predict():
     assert [note.split(": it")[0] for note in result.notes] == [f"Left out {name}" for name in junk]
     assert "identifier" in result.why("id")
     assert stepwise("y ~ . - id", clean.assign(id=junk["id"])).notes == []
-    named = stepwise("y ~ . + `Unnamed: 0`", clean.assign(**junk), keep=["Unnamed: 0"])
-    assert "Unnamed: 0" in named.terms
+    assert "Unnamed: 0" in stepwise("y ~ .", clean.assign(**junk), keep=["Unnamed: 0"]).terms
+    assert "-one" in moves(stepwise("y ~ . + one", clean.assign(**junk)))
 
 
 def test_levels_that_differ_in_case_get_a_note():

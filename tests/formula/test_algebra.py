@@ -73,6 +73,7 @@ def test_a_patsy_formula_keeps_its_meaning(right, intercept):
         ("mpg ~ wgt", "no column 'wgt'. Did you mean 'wt'"),
         ("mpg ~ . - carbs", "no column 'carbs'. Did you mean 'carb'"),
         ("mpg ~ log(dsp)", "no column 'dsp'. Did you mean 'disp'"),
+        ("mpg ~ log(id)", "no column 'id'"),
         ("MPG ~ .", "Did you mean 'mpg'"),
         ("mpg ~ log(car.weight)", "no column 'car.weight'"),
         ("mpg ~ wt + mpg", "response 'mpg' is also among the predictors"),

@@ -20,9 +20,19 @@ def test_the_path_and_the_model_agree_with_statsmodels(mtcars):
         smf.ols("mpg ~ wt + cyl + hp", mtcars).fit(),
     )
     last, smaller = result.path.iloc[-1], smf.ols("mpg ~ wt + cyl", mtcars).fit()
-    assert list(
-        result.path
-    ) == "step action term df n_terms aic bic r2 adjr2 pvalue selected".split(" ")
+    assert list(result.path) == [
+        "step",
+        "action",
+        "term",
+        "df",
+        "n_terms",
+        "aic",
+        "bic",
+        "r2",
+        "adjr2",
+        "pvalue",
+        "selected",
+    ]
     expected = [
         refit.aic,
         refit.bic,

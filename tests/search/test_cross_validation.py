@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,7 +144,7 @@ def test_a_generator_of_splits_refers_to_the_frames_own_rows():
         LinearRegression(), whole[result.terms], whole.y, cv=splits, scoring=MSE
     )
     assert result.path.cv.iloc[-1] == pytest.approx(scores.mean())
-    assert result.r2_check.cv_r2 > 0
+    assert pickle.loads(pickle.dumps(result)).r2_check.cv_r2 > 0
 
 
 @pytest.mark.parametrize(
@@ -156,6 +158,7 @@ def test_a_multiclass_estimator(estimator):
     assert result.terms[0] == "petal width (cm)"
     assert (result.model.predict(data[result.terms]) == result.predict(data)).all()
     assert (result.predict(data) == data.kind).mean() > 0.9
+    assert (result.predict_proba(data).idxmax(axis=1) == result.predict(data)).all()
     assert not hasattr(estimator, "classes_")
     assert "cross-validation" in str(result)
     with pytest.raises(StepwiseError, match="needs coefficients"):

@@ -35,6 +35,12 @@ def test_the_ranking_is_that_of_brute_force(seed):
     assert set(result.terms) == set(result.ranking.terms.iloc[0])
 
 
+def test_an_aliased_margin_of_the_winner_is_kept():
+    data = mixed(200).assign(y=lambda d: d.y + 3 * (d.total * d.c + d.a * d.d + d.b * (d.f == "p")))
+    result = stepwise("y ~ total * c + a * d + b * f", data, "exhaustive")
+    assert set(result.terms) == set(result.ranking.terms.iloc[0]) >= {"a", "b", "total", "total:c"}
+
+
 def test_it_finds_what_forward_selection_misses():
     data = numeric(300, 4, effects=[])
     data["x1"] = data.x0 + 0.05 * data.x1
