@@ -1,9 +1,11 @@
 """Everything else that a user calls, and how the cost grows with the rows."""
 
+import compileall
 import subprocess
 import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 from inputs import numbers, public, with_factors
 from peers import best_time
@@ -100,6 +102,7 @@ def imports():
         command = [sys.executable, "-c", f"import {module}"]
         return best_time(lambda: subprocess.run(command, check=True))
 
+    compileall.compile_dir(Path(__file__).parents[1] / "stepwise", quiet=1)  # as pip does
     ours, theirs = seconds("stepwise"), seconds("pandas")
     yield "`import stepwise`", "`import pandas`", "ratio", "target"
     yield ours, theirs, f"{ours / theirs:.2f}x", "at most 1.5x"

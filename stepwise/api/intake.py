@@ -38,6 +38,11 @@ def load_rows(
     named: list[Any],
     estimator: Any = None,
 ) -> Rows:
+    if not isinstance(formula, str):
+        raise StepwiseError(
+            f"The formula must be a string such as 'y ~ .', not a {type(formula).__name__}. "
+            "The formula comes first, then the data."
+        )
     missing, classify = choose("missing", missing, ("drop", "raise", "indicator")), False
     if estimator is not None:
         from sklearn.base import is_classifier

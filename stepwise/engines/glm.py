@@ -80,7 +80,7 @@ class GLM(Engine):
             jobs, optima, solutions, self._sums(solutions, optima), strict=True
         ):
             scores = Scores(len(job.linear.terms), job.linear.scores.rank, *sums)
-            perfect = scores.deviance <= 1e-12 * self.null_loss + 1e-8 * (not self.family.has_scale)
+            perfect = scores.deviance <= self._resolution
             models.append(
                 Model(job.linear.terms, scores, State(job.linear, optimum, solution), perfect)
             )
@@ -94,16 +94,19 @@ class GLM(Engine):
         null, deviance = self._null(self.family)
         return self.rows.sum(partial(_finish, [null], [1.0]))[0][1] - deviance
 
+    @property
+    def _resolution(self) -> float:
+        """The least deviance that convergence can tell from zero."""
+        return 1e-12 * self.null_loss + 1e-8 * self.family.fixed_scale
+
     def _sums(self, solutions: list[Solution], optima: list[Optimum]) -> list[Any]:
         """Each fit's deviance, misfit and Pearson statistic."""
         if not self.family.has_scale and not has_free_theta(self.family):
             return [(max(o.loss, 0.0), o.loss + self.constant, np.nan) for o in optima]
-        floor = 1e-20 * self.null_loss
+        floor = self._resolution  # perfect fits must tie, or rounding would choose among them
         scales = [max(optimum.loss, floor) / self.rows.n for optimum in optima]
-        return [
-            (max(d, floor), *rest)
-            for d, *rest in self.rows.sum(partial(_finish, solutions, scales))
-        ]
+        sums = self.rows.sum(partial(_finish, solutions, scales))
+        return [(max(deviance, floor), misfit, max(x2, floor)) for deviance, misfit, x2 in sums]
 
     def _null(self, family: Family) -> tuple[Solution, float]:
         """The intercept alone, and its loss."""

@@ -8,7 +8,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from stepwise.arrays import Floats
 from stepwise.design.blocks import Block
-from stepwise.errors import StepwiseError, suggest
+from stepwise.errors import StepwiseError, count, suggest
 from stepwise.families.family import Family
 
 
@@ -25,9 +25,15 @@ def resolve_scorer(scoring: Any) -> Any:
 
 def apply_scorer(scorer: Any, estimator: Any, x: Any, y: Any, weights: Floats | None) -> float:
     try:
-        return scorer(estimator, x, y, **({} if weights is None else {"sample_weight": weights}))
+        score = scorer(estimator, x, y, **({} if weights is None else {"sample_weight": weights}))
     except (ValueError, AttributeError, TypeError) as error:
         raise StepwiseError(f"The scorer {scorer} cannot score this model: {error}") from error
+    if np.isnan(score):  # every move would lose, and nothing would say why
+        raise StepwiseError(
+            f"The scorer {scorer} gives NaN on a test fold of {count(len(y), 'row')}. "
+            "Use fewer folds, or another scorer."
+        )
+    return score
 
 
 def score_predictors(scorer: Any, predictors: Floats, block: Block, family: Family) -> Floats:

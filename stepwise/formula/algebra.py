@@ -35,11 +35,6 @@ def parse(text: str, names: Names, reserved: Collection[str] = (), pair: bool = 
     `.` skips the columns in `reserved`. With `pair`, a left side `a + b` means `cbind(a, b)`,
     as in statsmodels' binomial formulas.
     """
-    if not isinstance(text, str):
-        raise StepwiseError(
-            f"The formula must be a string such as 'y ~ .', not a {type(text).__name__}. "
-            "The formula comes first, then the data."
-        )
     tokens = tokenize(text)
     tildes = _top_level(tokens, "~", text)
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):

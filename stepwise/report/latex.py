@@ -75,7 +75,7 @@ def _table(table: Table) -> str:
         rf"{{\small\begin{{longtable}}[l]{{{columns}}}",
         r"\toprule",
         header,
-        r"\midrule\endhead",
+        r"\midrule",
     ]
     return "\n".join([*opening, *rows, r"\bottomrule", r"\end{longtable}}"])
 

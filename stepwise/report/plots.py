@@ -1,10 +1,6 @@
-"""The plots. Each is a `Plot`: a size that suits its content, and a function that draws it.
+"""What each plot shows. A `Plot` is a size that suits the content, and a function to draw it."""
 
-Terms run down the side, one to a line, which stays readable with many terms or long names.
-"""
-
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,39 +8,26 @@ import pandas as pd
 from stepwise.errors import StepwiseError
 from stepwise.families.distributions import Binomial
 from stepwise.report import wording
-from stepwise.report.document import printable
+from stepwise.report.drawing import (
+    BLUE,
+    GREY,
+    MAX_LINES,
+    ORANGE,
+    Plot,
+    draw_curves,
+    draw_points,
+    height_for,
+    label_lines,
+    penalty_scale,
+    ratio_scale,
+    thinned,
+)
 from stepwise.results import discrimination
 from stepwise.results.comparison import Contrast
 from stepwise.results.effects import effect_name, round_amounts
 from stepwise.results.lasso import LassoFit
 from stepwise.results.selection import Selection
 from stepwise.results.validation import Stability
-
-BLUE, ORANGE, GREY = "#2f6db5", "#d9600f", "#9aa0a6"
-MAX_LINES = 120  # labelled lines down the side
-MAX_NAME = 44
-MAX_CURVES = 12  # labelled coefficient curves
-MAX_POINTS = 5000
-
-
-class Plot(NamedTuple):
-    draw: Callable[..., None]  # takes one axes for each panel
-    height: float = 4.0
-    panels: int = 1
-
-
-def render(plot: Plot, ax: Any, new_figure: Callable[..., Any]) -> Any:
-    """Draw on the given axes, or on those of a new figure, and return them."""
-    if ax is None:
-        figure = new_figure(figsize=(8, plot.height), layout="constrained")
-        ax = figure.subplots(1, plot.panels)
-    panels = np.ravel(ax)
-    if len(panels) != plot.panels:
-        raise StepwiseError(f"This plot needs {plot.panels} axes, not {len(panels)}.")
-    plot.draw(*panels)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-    return ax
 
 
 def criterion_path(result: Selection) -> Plot:
@@ -67,16 +50,16 @@ def criterion_path(result: Selection) -> Plot:
             "ha": "left" if side > 0 else "right",
         }
         ax.annotate("selected", (values[chosen], chosen), (10 * side, 0), color=ORANGE, **placing)
-        _lines(ax, (signs + path["term"]).tolist())
+        label_lines(ax, (signs + path["term"]).tolist())
         better = "lower" if column == name and search.criterion.sign > 0 else "higher"
         ax.set_xlabel(f"{label} ({better} is better)")
 
-    return Plot(draw, _height(len(path)))
+    return Plot(draw, height_for(len(path)))
 
 
 def coefficient_path(result: Selection) -> Plot:
     def draw(ax: Any) -> None:
-        _curves(ax, result.coefficient_path(), result.outcome.chosen)
+        draw_curves(ax, result.coefficient_path(), result.outcome.chosen)
         ax.xaxis.get_major_locator().set_params(integer=True)
         ax.set_xlabel("Step")
 
@@ -95,14 +78,14 @@ def effects(result: Selection, per: Any = None) -> Plot:
         ax.axvline(float(is_ratio), color=GREY, lw=1)
         ax.hlines(range(len(table)), low, high, color=BLUE)
         ax.plot(estimate, range(len(table)), "s", color=BLUE, ms=4)
-        _lines(ax, table.index.tolist())
+        label_lines(ax, table.index.tolist())
         ax.set_xlabel(f"{label}, with 95% interval")
         if is_ratio:
             # Separation sends an interval off the page; the others set the scale.
             tame = bounds[(low > 1e-6) & (high < 1e6)]
-            _ratio_scale(ax, tame.min(initial=0.95), tame.max(initial=1.05))
+            ratio_scale(ax, tame.min(initial=0.95), tame.max(initial=1.05))
 
-    return Plot(draw, _height(len(table)))
+    return Plot(draw, height_for(len(table)))
 
 
 def diagnostics(result: Selection) -> Plot:
@@ -121,8 +104,8 @@ def residuals(result: Selection) -> Plot:
 
     def draw(ax: Any) -> None:
         ax.axhline(0, color=GREY, lw=1)
-        shown = np.argsort(standardised)[_spread(len(fitted))]
-        _points(ax, fitted[shown], standardised[shown])
+        shown = np.argsort(standardised)[thinned(len(fitted))]
+        draw_points(ax, fitted[shown], standardised[shown])
         ax.set(xlabel="Fitted value", ylabel="Standardised residual", title="Residuals")
 
     return Plot(draw)
@@ -134,9 +117,9 @@ def qq(result: Selection) -> Plot:
     ordered = np.sort(result.final.residuals()[1])
 
     def draw(ax: Any) -> None:
-        shown = _spread(len(ordered))
+        shown = thinned(len(ordered))
         ax.axline((0, 0), slope=1, color=GREY, lw=1)
-        _points(ax, ndtri((shown + 0.5) / len(ordered)), ordered[shown])
+        draw_points(ax, ndtri((shown + 0.5) / len(ordered)), ordered[shown])
         ax.set(xlabel="Normal quantile", ylabel="Standardised residual", title="Normal Q-Q")
 
     return Plot(draw)
@@ -178,8 +161,8 @@ def roc(result: Selection) -> Plot:
 
 def lasso_path(result: LassoFit) -> Plot:
     def draw(ax: Any) -> None:
-        _curves(ax, result.coefficient_path(), result.penalty)
-        _penalty_scale(ax)
+        draw_curves(ax, result.coefficient_path(), result.penalty)
+        penalty_scale(ax)
 
     return Plot(draw, 4.5)
 
@@ -196,7 +179,7 @@ def lasso_cv(result: LassoFit) -> Plot:
         )
         ax.set_ylabel("CV score (higher is better)")
         ax.legend(frameon=False, loc="lower right")
-        _penalty_scale(ax)
+        penalty_scale(ax)
 
     return Plot(draw)
 
@@ -213,11 +196,11 @@ def held_out_error(result: Contrast) -> Plot:
             color=BLUE,
             capsize=3,
         )
-        _lines(ax, [f"{name} ({n_terms} terms)" for name, n_terms in table["n_terms"].items()])
+        label_lines(ax, [f"{name} ({n_terms} terms)" for name, n_terms in table["n_terms"].items()])
         spread = "" if result.has_test else ", ± 1 standard error"
         ax.set_xlabel(f"Held-out mean {'squared error' if loss == 'mse' else 'deviance'}{spread}")
 
-    return Plot(draw, _height(len(table)))
+    return Plot(draw, height_for(len(table)))
 
 
 def frequencies(result: Stability) -> Plot:
@@ -232,90 +215,15 @@ def frequencies(result: Stability) -> Plot:
                     color=colour,
                     label=label,
                 )
-        _lines(ax, table.index.tolist())
+        label_lines(ax, table.index.tolist())
         ax.set(xlim=(0, 100), xlabel=f"Chosen in % of {len(result.resamples)} resamples")
         if len(table):
             ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
 
-    return Plot(draw, _height(len(table)) + 0.3)
+    return Plot(draw, height_for(len(table)) + 0.3)
 
 
 def _outcomes(result: Selection) -> Any:
     if not isinstance(result.design.family, Binomial):
         raise StepwiseError("Calibration and ROC plots need a binomial model.")
     return discrimination.outcomes_by_prediction(result.final)
-
-
-def _height(n_lines: int) -> float:
-    return 1.3 + min(n_lines, MAX_LINES) * (0.24 if n_lines <= 30 else 0.17)
-
-
-def _short(name: str) -> str:
-    name, half = printable(name), MAX_NAME // 2
-    return name if len(name) <= MAX_NAME else f"{name[: half - 1]}…{name[-half:]}"
-
-
-def _lines(ax: Any, names: Sequence[str]) -> None:
-    """One labelled line for each name, from the top down."""
-    at = range(0, len(names), -(-len(names) // MAX_LINES) or 1)
-    size = 10 if len(names) <= 30 else 8
-    ax.set_yticks(at, [_short(names[line]) for line in at], parse_math=False, fontsize=size)
-    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.grid(axis="y", color=GREY, alpha=0.25, lw=0.6)
-    ax.set_axisbelow(True)
-
-
-def _curves(ax: Any, table: pd.DataFrame, chosen: float) -> None:
-    """One curve for each column. The largest at the chosen point get a colour and a name."""
-    from matplotlib import colormaps
-
-    order = np.argsort(-table.loc[chosen].abs().to_numpy(), kind="stable")
-    colours = [*colormaps["tab10"].colors[:7], *colormaps["tab10"].colors[8:], "k", "navy", "gold"]  # type: ignore[attr-defined]
-    ax.axhline(0, color=GREY, lw=1)
-    ax.plot(table.index, table.to_numpy()[:, order[MAX_CURVES:]], color=GREY, lw=0.6, alpha=0.6)
-    named = order[:MAX_CURVES]
-    lines = [ax.plot(table.iloc[:, at], color=c)[0] for at, c in zip(named, colours, strict=False)]
-    lines.append(ax.axvline(chosen, color="k", ls="--", lw=1))
-    names = [*(_short(table.columns[at]) for at in named), "selected"]
-    legend = ax.legend(
-        lines,
-        [" "] * len(lines),
-        frameon=False,
-        fontsize=8,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-    )
-    for entry, name in zip(legend.get_texts(), names, strict=True):  # a legend would drop _x
-        entry.set(text=name, parse_math=False)
-    ax.set_ylabel("Coefficient × standard deviation")
-
-
-def _penalty_scale(ax: Any) -> None:
-    ax.set(xscale="log", xlabel="Penalty")
-    ax.invert_xaxis()
-
-
-def _ratio_scale(ax: Any, low: float, high: float) -> None:
-    from matplotlib import ticker
-
-    margin = (high / low) ** 0.05
-    ax.set(xscale="log", xlim=(low / margin, high * margin))
-    steps = (1, 2, 5) if high / low < 2000 else (1,)
-    is_narrow = high / low < 6
-    ax.xaxis.set_major_locator(
-        ticker.MaxNLocator(7) if is_narrow else ticker.LogLocator(subs=steps)
-    )
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
-
-
-def _spread(n_rows: int) -> Any:
-    """Ranks to draw from many sorted rows: evenly spaced, and all of both tails."""
-    tail = np.arange(min(n_rows, 100))
-    even = np.linspace(0, n_rows - 1, min(n_rows, MAX_POINTS)).astype(int)
-    return np.unique(np.r_[tail, even, n_rows - 1 - tail])
-
-
-def _points(ax: Any, x: Any, y: Any) -> None:
-    is_crowded = len(x) > 300
-    ax.scatter(x, y, s=7 if is_crowded else 18, color=BLUE, alpha=0.4 if is_crowded else 0.8, lw=0)

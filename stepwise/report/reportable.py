@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stepwise.errors import StepwiseError, choose
-from stepwise.report import html, latex, plots, text
+from stepwise.report import drawing, html, latex, text
 from stepwise.report.document import Document
 from stepwise.version import __version__
 
@@ -22,7 +22,7 @@ class Reportable:
     """Each export returns a string, and also writes it to `path`, in UTF-8, if one is given."""
 
     _describe: ClassVar[Callable[[Any], Document]]
-    _plots: ClassVar[dict[str, Callable[..., plots.Plot]]]  # the default first
+    _plots: ClassVar[dict[str, Callable[..., drawing.Plot]]]  # the default first
 
     def __str__(self) -> str:
         return self.to_text()
@@ -60,12 +60,12 @@ class Reportable:
         kind = next(iter(self._plots)) if kind is None else choose("kind", kind, self._plots)
         if not find_spec("matplotlib"):
             raise StepwiseError('Plots need matplotlib: install it, or the extra ".[plot]".')
-        return plots.render(self._plots[kind](self, **options), ax, _pyplot_figure)
+        return drawing.render(self._plots[kind](self, **options), ax, _pyplot_figure)
 
     def _figure(self, kind: str) -> Any:
         from matplotlib.figure import Figure  # not pyplot's, which a notebook would also show
 
-        return np.ravel(plots.render(self._plots[kind](self), None, Figure))[0].figure
+        return np.ravel(drawing.render(self._plots[kind](self), None, Figure))[0].figure
 
 
 def _pyplot_figure(**options: Any) -> Any:

@@ -6,29 +6,18 @@ import numpy as np
 import pandas as pd
 
 from stepwise.design.rows import Rows
+from stepwise.results.chosen import Chosen
 from stepwise.results.final import uncentre
 from stepwise.results.prediction import Predictor, predict_rows
 from stepwise.search.tuning import TunedLasso
 
 
-class LassoFit:
+class LassoFit(Chosen):
     def __init__(self, method: TunedLasso, rows: Rows, asked: str) -> None:
-        self.method, self.rows, self.design, self.asked = method, rows, rows.design, asked
-        self.tuned = tuned = method.run(rows)
-        self.solution = tuned.solution(tuned.chosen)
-        self._terms = list(method.terms(self.solution, rows))
-        self.nobs: int = rows.n
-        self.penalty = float(tuned.penalties[tuned.chosen])
-
-    @property
-    def terms(self) -> list[str]:
-        """The kept terms, and those with a column that the penalty left above zero."""
-        return [self.design.layout.labels[term] for term in self._terms]
-
-    @property
-    def formula(self) -> str:
-        """The selected terms, as a formula."""
-        return self.design.formula(self._terms)
+        self.method, self.tuned = method, method.run(rows)
+        self.solution = self.tuned.solution(self.tuned.chosen)
+        self.penalty = float(self.tuned.penalties[self.tuned.chosen])
+        super().__init__(rows, method.terms(self.solution, rows), asked)
 
     @property
     def coefficients(self) -> pd.DataFrame:

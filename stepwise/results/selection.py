@@ -12,6 +12,7 @@ from stepwise.errors import StepwiseError, choose
 from stepwise.families.distributions import Binomial
 from stepwise.formula.names import tidy_name
 from stepwise.results import discrimination, effects, findings, tables
+from stepwise.results.chosen import Chosen
 from stepwise.results.final import FinalModel
 from stepwise.results.prediction import Bands, Predictor, apply_estimator, predict_rows
 from stepwise.results.r2check import R2Check
@@ -21,29 +22,15 @@ from stepwise.search.loop import Outcome
 from stepwise.search.scope import find_terms
 
 
-class Selection:
+class Selection(Chosen):
     def __init__(self, outcome: Outcome, asked: str) -> None:
-        self.outcome, self.asked = outcome, asked
-        self.rows, self.options = outcome.search.rows, outcome.search.plan.options
-        self.design = self.rows.design
-        self.nobs: int = self.rows.n
+        super().__init__(outcome.search.rows, outcome.model.terms, asked)
+        self.outcome, self.options = outcome, outcome.search.plan.options
         self.stop_reason = outcome.stop_reason
-        # In order of entry, but main effects before interactions, as R has them.
-        self._terms = sorted(outcome.model.terms, key=lambda t: len(self.design.layout.terms[t]))
 
     def __getstate__(self) -> dict[str, Any]:
         is_statsmodels = self.options.estimator is None  # which is rebuilt on first use
         return {k: v for k, v in vars(self).items() if not (k == "model" and is_statsmodels)}
-
-    @property
-    def terms(self) -> list[str]:
-        """The selected terms, without the intercept."""
-        return [self.design.layout.labels[term] for term in self._terms]
-
-    @property
-    def formula(self) -> str:
-        """The selected model, as a formula that `stepwise` accepts."""
-        return self.design.formula(self._terms)
 
     @property
     def path(self) -> pd.DataFrame:

@@ -195,6 +195,8 @@ def _against_forward(search: Search, forward: Model, best: tuple[int, ...], valu
     if set(forward.terms) == set(best):
         return "Forward selection finds this model too."
     behind = abs(search.criterion.value(forward.scores) - value)
+    if behind <= search.criterion.rounding(search.criterion.sign * value):
+        return "Forward selection finds another model that is just as good."
     return (
         f"Forward selection misses this model: it stops at {count(len(forward.terms), 'term')}, "
         f"{behind:.3g} worse in {search.criterion.label}."

@@ -36,7 +36,8 @@ def explain_stop(contest: Contest) -> str:
 def leaking_term(search: Search, model: Model) -> str | None:
     """The term that a perfect fit rests on most, if ample rows rule out chance."""
     rank, engine = model.scores.rank, search.engine
-    if not model.terms or search.rows.n - rank < max(5, rank):
+    is_separation = search.setting.family.title == "binomial"  # which has a note of its own
+    if is_separation or not model.terms or search.rows.n - rank < max(5, rank):
         return None
     core = engine.core_model(model)
     survey = engine.core.survey(core, Moves(np.array(model.terms), NO_COLUMNS))
@@ -50,8 +51,8 @@ def _limit(contest: Contest) -> str | None:
     if contest.too_wide.any() and contest.wanted(contest.too_wide & ~contest.aliased):
         if search.rank_cap < search.max_rank:
             return (
-                f"candidates outnumber the rows, so the model stops at {search.rank_cap} "
-                "parameters, half the rows (max_terms overrides this)"
+                f"candidates outnumber the rows, so the model stops at rank {search.rank_cap}, "
+                "half the rows (max_terms overrides this)"
             )
         return "another term would saturate the model"
     if any(contest.collinear.values()):

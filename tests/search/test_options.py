@@ -41,6 +41,7 @@ REFUSALS = [
     ({"scoring": "r2"}, "scoring needs criterion='cv'"),
     ({"criterion": "cv", "scoring": "mse"}, "not a scikit-learn scorer"),
     ({"criterion": "cv", "scoring": "roc_auc"}, "cannot score"),
+    ({"criterion": "cv", "scoring": "r2", "cv": "loo"}, "gives NaN on a test fold of 1 row"),
     ({"estimator": Ridge()}, "estimator needs criterion='cv'"),
     ({"criterion": "cv", "estimator": Ridge}, "estimator must be"),
     ({"criterion": "cv", "estimator": Ridge(), "family": "gamma"}, "cannot apply"),
@@ -55,7 +56,7 @@ REFUSALS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored", "ignore:R.2 score")
 @pytest.mark.parametrize("options, message", REFUSALS)
 def test_refusals(mtcars, options, message):
     with pytest.raises(StepwiseError, match=message):
