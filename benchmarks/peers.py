@@ -77,8 +77,15 @@ def sequential(estimator, scoring):
     return peer
 
 
-def statsmodels_summary(frame, result):
+def statsmodels_on_columns(frame, result):
     import statsmodels.api as sm
 
     x = sm.add_constant(frame.drop(columns="y"))
     return best_time(lambda: str(sm.OLS(frame["y"], x).fit().summary()))
+
+
+def statsmodels_on_formula(frame, result):
+    import statsmodels.formula.api as smf
+
+    formula = "y ~ " + " + ".join(frame.columns.drop("y"))
+    return best_time(lambda: str(smf.ols(formula, frame).fit().summary()))

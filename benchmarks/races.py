@@ -35,7 +35,10 @@ def glm(family):
     return f"glm({{}}, {family}, d)"
 
 
-PRINTED = [("statsmodels fit and summary", peers.statsmodels_summary, 1)]
+PRINTED = [
+    ("statsmodels fit and summary, by formula", peers.statsmodels_on_formula, 1),
+    ("the same on ready-made columns", peers.statsmodels_on_columns, 1),
+]
 SFS = "`SequentialFeatureSelector`"
 CLAIMS = "update(whole, . ~ . - exposure + offset(log(exposure)))"
 CLAIMS_IN_R = in_r(f"step(glm(y ~ offset(log(exposure)), poisson, d), {CLAIMS}, trace = 0)")

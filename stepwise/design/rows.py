@@ -82,18 +82,20 @@ class Rows:
             for train, test in pairs:
                 test._siblings = tests
                 train._parts = [other for other in tests if other is not test]
+            if not self.totals and not self._parts:  # the whole is the sum of its folds too
+                self._parts = tests
         return pairs
 
     def _are_folds(self, splits: Sequence[Split]) -> bool:
         """Whether the tests share out the rows, and each trains on all the others."""
-        tested = np.zeros(self.n, np.int8)
-        for train, test in splits:
-            seen = np.zeros(self.n, bool)
-            seen[train] = seen[test] = True
-            sizes = (np.count_nonzero(s) if s.dtype == bool else len(s) for s in (train, test))
-            if not seen.all() or sum(sizes) != self.n:
+        tested = np.zeros(self.n, np.int32)
+        for split in splits:
+            train, test = (
+                s if s.dtype == bool else np.bincount(s, minlength=self.n) for s in split
+            )
+            if (train != 1 - test.astype(np.int8)).any():
                 return False
-            tested[test] += 1
+            tested += test.astype(np.int32)
         return bool((tested == 1).all())
 
 

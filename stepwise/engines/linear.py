@@ -214,7 +214,7 @@ class LinearSurvey(Survey):
         span, space = self.span, self.engine.space
         distances, pulls = space.distances(span)[slots], (space.store.data @ span.residual)[slots]
         close = distances < doubt
-        if close.any():
+        if np.count_nonzero(close):
             rest, coordinates = space.residualise(span, columns[close])
             exact, blur = squares(rest), space.blur(span, columns[close], coordinates)
             distances[close], pulls[close] = (

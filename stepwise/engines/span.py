@@ -109,7 +109,7 @@ class Space:
             return self._extend_in_two(span, columns, room)
         rest, coordinates = self.residualise(span, columns)
         lengths = np.sqrt(squares(rest))
-        may_be_inside = self.is_rough or lengths.min() < 1e-2
+        may_be_inside = self.is_rough or np.count_nonzero(lengths < 1e-2)
         if may_be_inside and (inside := lengths <= self.blur(span, columns, coordinates)).any():
             span = _with_aliased(span, columns[inside])
             return self.extend(span, columns[~inside])

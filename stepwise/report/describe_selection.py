@@ -1,5 +1,6 @@
 """The report of a stepwise or exhaustive search."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,7 +49,7 @@ def describe(result: Selection) -> Document:
     }
     facts |= {"direction": options.direction, "criterion": options.criterion, "methods": methods}
     parts: list[Part] = [Code(result.asked), wording.data_sentence(rows, options.estimator)]
-    parts += [_steps(result), Paragraph(f"Stopped: {result.stop_reason}.")]
+    parts += [_steps(result, facts["path"]), Paragraph(f"Stopped: {result.stop_reason}.")]
     parts += [Folded("Candidates at each step", lambda: _candidates(result)), Picture("path")]
     if outcome.ranking is not None:
         facts |= {"ranking": result.ranking, "proven": result.proven}
@@ -85,10 +86,10 @@ def _moves(table: pd.DataFrame) -> list[str]:
     return [signs[action] + term for action, term in pairs]
 
 
-def _steps(result: Selection) -> Table:
-    search, path, chosen = result.outcome.search, result.path, result.outcome.chosen
+def _steps(result: Selection, path: pd.DataFrame) -> Table:
+    search, chosen = result.outcome.search, result.outcome.chosen
     name = search.options.criterion
-    path["move"], path["df"] = _moves(path), path["df"].where(path["step"] > 0)
+    path = path.assign(move=_moves(path), df=[math.nan, *path["df"].tolist()[1:]])
     r2 = wording.r2_name(result.rows, result.options.estimator).replace("Deviance", "Dev.")
     columns = {"step": ("Step", whole), "move": ("Move", text), "df": ("Df", whole)}
     columns |= {"n_terms": ("Terms", whole), name: (search.criterion.label, _score_format(search))}
@@ -142,7 +143,7 @@ def _ranking(result: Selection) -> Table:
 
 def _summary(result: Selection, facts: dict[str, Any]) -> list[Part]:
     """statsmodels' summary, cut to what is read. It needs no rows, so Dask can print it too."""
-    final, row = result.final, result.path.iloc[result.outcome.chosen]
+    final, row = result.final, facts["path"].iloc[result.outcome.chosen]
     family, scores = final.family, final.model.scores
     statistic = "t" if family.has_scale else "z"
     columns = {"name": ("", text), "estimate": ("coef", significant)}

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from stepwise.engines.glm import fixed
+from stepwise.search.criteria import AdjustedR2
 from stepwise.search.loop import Outcome
 from stepwise.search.resampling import Stepwise, Trial, Yardstick, pooled_r2, resample
 
@@ -24,9 +25,12 @@ class R2Check:
         The `min_r2` in force.
     """
 
-    def __init__(self, outcome: Outcome, r2: float, adjr2: float | None) -> None:
-        self._outcome = outcome
-        self.r2, self.adjr2 = r2, adjr2
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome, step, search = outcome, outcome.steps[outcome.chosen], outcome.search
+        self.r2 = float(1 - step.scores.deviance / step.null_deviance)
+        self.adjr2 = None
+        if search.setting.family.least_squares and search.options.estimator is None:
+            self.adjr2 = float(AdjustedR2(search.setting).value(step.scores))
         self.threshold = outcome.search.options.min_r2
 
     @cached_property
@@ -71,9 +75,8 @@ class R2Check:
         is_dear = plan.options.estimator is not None or plan.options.direction == "exhaustive"
         if not plan.folds.is_shuffled:
             return 1
-        return min(
-            3 if is_dear else MAX_SHUFFLES, max(1, round(TESTED_ROWS / rows.n / (1 + 4 * is_dear)))
-        )
+        shuffles = min(max(round(TESTED_ROWS / rows.n), 1), MAX_SHUFFLES)
+        return max(shuffles // 4, 1) if is_dear else shuffles
 
     @cached_property
     def _trials(self) -> list[Trial]:

@@ -60,10 +60,7 @@ class Selection(Chosen):
     @cached_property
     def r2_check(self) -> R2Check:
         """R², its cross-validated counterpart, and the verdict."""
-        row = self.path.iloc[self.outcome.chosen]
-        return R2Check(
-            self.outcome, float(row["r2"]), float(row["adjr2"]) if "adjr2" in row else None
-        )
+        return R2Check(self.outcome)
 
     @property
     def notes(self) -> list[str]:

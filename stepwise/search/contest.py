@@ -41,7 +41,10 @@ class Contest:
         self.n_removals = len(moves.removals)
         self.df = survey.scores.rank - model.scores.rank
         self.collinear: dict[int, dict[int, float]] = {}  # by move, the offenders that it makes
-        self._shut = self.aliased | self.too_wide if len(moves.additions) else None  # additions
+        self._shut: Mask | None = None  # the additions that are barred, if any are scored
+        if len(moves.additions):
+            self._shut = (self.df < search.bars_aliased) | (survey.scores.rank > search.rank_cap)
+            self._shut[: self.n_removals] = False
 
     @property
     def adding(self) -> Mask:
