@@ -10,7 +10,6 @@ from stepwise.api.results import Comparison
 from stepwise.api.select import select
 from stepwise.api.shrink import shrink
 from stepwise.design.rows import Rows
-from stepwise.engines.glm import fixed
 from stepwise.errors import StepwiseError, choose
 from stepwise.families import registry
 from stepwise.results.comparison import Entrant
@@ -118,13 +117,7 @@ cv, groups, scoring, random_state, n_jobs, progress
         for name, each in options.items()
     }
     first = entrants[names[0]]
-    engine = (
-        first.result.tuned.lasso.engine
-        if names[0] == "lasso"
-        else first.result.outcome.search.engine
-    )
-    measure = Yardstick(fixed(getattr(first.fitted, "family", model)), engine.null())
-    return Comparison(entrants, rows, shared, measure, test)
+    return Comparison(entrants, rows, shared, Yardstick.of(first.engine, first.fitted), test)
 
 
 def _takes(method: str, option: str) -> bool:
@@ -138,9 +131,11 @@ def _enter(name: str, plan: Plan, rule: str, rows: Rows, formula: str) -> Entran
     if name == "lasso":
         method = TunedLasso(plan, rule)
         shrunk = shrink(method, rows, formula)
-        return Entrant(method, shrunk, shrunk.solution, time.perf_counter() - began)
+        engine = shrunk.tuned.lasso.engine
+        return Entrant(method, shrunk, engine, shrunk.solution, time.perf_counter() - began)
     result = select(plan, rows, formula)
     if not result.outcome.is_complete:
         raise KeyboardInterrupt  # a comparison with half a search would mislead
-    fitted = result.outcome.search.engine.fitted(result.outcome.model)
-    return Entrant(Stepwise(plan), result, fitted, time.perf_counter() - began)
+    engine = result.outcome.search.engine
+    fitted = engine.fitted(result.outcome.model)
+    return Entrant(Stepwise(plan), result, engine, fitted, time.perf_counter() - began)

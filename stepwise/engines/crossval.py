@@ -8,7 +8,6 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.design.rows import Rows
 from stepwise.engines.base import Engine, Model, Moves, Scores, Survey
-from stepwise.engines.glm import fixed
 from stepwise.engines.solutions import HeldOut, Solution, Solutions
 from stepwise.families.family import Family
 
@@ -96,7 +95,7 @@ class CrossValidated(Validated):
         self._trained = [engine for engine, _ in folds]
         # One theta, the null model's, measures every negative binomial: deviances at different
         # thetas are not comparable.
-        family = fixed(core.null().family)
+        family = core.null().family.fixed()
         self._judges = [Judge(test, family, scorer) for _, test in folds]
 
     def fit(self, terms: tuple[int, ...], grows: bool = True) -> Model:

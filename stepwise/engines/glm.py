@@ -13,7 +13,7 @@ from stepwise.design.rows import Rows
 from stepwise.engines.base import Engine, Model, Moves, Scores, Survey
 from stepwise.engines.dual import Outlook, look_ahead
 from stepwise.engines.linear import LeastSquares
-from stepwise.engines.newton import Axes, Optimum, Point, climb, has_free_theta, run_together
+from stepwise.engines.newton import Axes, Optimum, Point, climb, run_together
 from stepwise.engines.solutions import Solution, Solutions
 from stepwise.engines.span import Span, squares
 from stepwise.errors import StepwiseError
@@ -64,7 +64,7 @@ class GLM(Engine):
         return self._null(self.family)[0]
 
     def null_deviance(self, model: Model) -> float:
-        return self._null(fixed(model.state.solution.family))[1]
+        return self._null(model.state.solution.family.fixed())[1]
 
     @property
     def null_loss(self) -> float:
@@ -101,7 +101,7 @@ class GLM(Engine):
 
     def _sums(self, solutions: list[Solution], optima: list[Optimum]) -> list[Any]:
         """Each fit's deviance, misfit and Pearson statistic."""
-        if not self.family.has_scale and not has_free_theta(self.family):
+        if not self.family.has_scale and not self.family.has_free_theta:
             return [(max(o.loss, 0.0), o.loss + self.constant, np.nan) for o in optima]
         floor = self._resolution  # perfect fits must tie, or rounding would choose among them
         scales = [max(optimum.loss, floor) / self.rows.n for optimum in optima]
@@ -224,11 +224,6 @@ class GLMSurvey(Survey):
         if is_addition:
             warm.append((current, np.inf))
         return Job(linear, current.family, tuple(warm))
-
-
-def fixed(family: Any) -> Family:
-    """The family with its theta, if it has one, held still."""
-    return replace(family, free=False) if has_free_theta(family) else family
 
 
 def _first_guess(block: Block) -> list[float]:

@@ -60,10 +60,6 @@ class Optimum(NamedTuple):
 Climb: TypeAlias = Generator[tuple[Point, bool], Slope, Optimum]
 
 
-def has_free_theta(family: Family) -> bool:
-    return isinstance(family, NegativeBinomial) and family.free
-
-
 def run_together(rows: Rows, climbs: Sequence[Climb]) -> list[Optimum]:
     optima: dict[int, Optimum] = {}
     asked = {at: next(climb) for at, climb in enumerate(climbs)}

@@ -1,6 +1,6 @@
 """The families. A new one is a class here and a line in `registry`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -152,6 +152,13 @@ class NegativeBinomial(Counts):
 
     title = "negbin"
     MAX_THETA = 1e6  # by here it is the Poisson
+
+    @property
+    def has_free_theta(self) -> bool:
+        return self.free
+
+    def fixed(self) -> Family:
+        return replace(self, free=False)
 
     def variance(self, mu: Floats) -> Floats:
         return mu + mu * mu / self.theta

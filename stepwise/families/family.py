@@ -46,6 +46,15 @@ class Family:
     def least_squares(self) -> bool:
         return False
 
+    @property
+    def has_free_theta(self) -> bool:
+        """Whether each model also estimates a shape parameter, which its criteria then count."""
+        return False
+
+    def fixed(self) -> "Family":
+        """The family with its theta, if it has one, held still."""
+        return self
+
     def outside(self, y: Floats) -> Mask:
         """The responses that break `requirement`."""
         return np.zeros(len(y), bool)

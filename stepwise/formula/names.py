@@ -75,7 +75,12 @@ class Names:
         raise self.unknown(name)
 
     def unknown(self, name: str) -> StepwiseError:
-        return StepwiseError(f"The data has no column {name!r}. {suggest(name, self.columns)}")
+        hint = suggest(name, self.columns)
+        if len(self.columns) == 1 and name in next(iter(self.columns)):
+            hint = (
+                f"Its only column is {next(iter(self.columns))!r}: was it read with the right sep=?"
+            )
+        return StepwiseError(f"The data has no column {name!r}. {hint}")
 
     @cached_property
     def _by_normal_form(self) -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from stepwise.engines.newton import has_free_theta
 from stepwise.errors import listing
 from stepwise.families.distributions import Binomial
 from stepwise.report import wording
@@ -27,7 +26,7 @@ from stepwise.report.document import (
     whole,
 )
 from stepwise.results.selection import Selection
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 
 MAX_STEPS_SHOWN = 60
 CANDIDATES_SHOWN = 8
@@ -158,7 +157,7 @@ def _summary(result: Selection, facts: dict[str, Any]) -> list[Part]:
         title = "Generalized Linear Model"
         figures = [f"deviance {scores.deviance:,.2f} on {final.df_resid:,} df"]
         figures += [f"dispersion {final.scale:.4g}"] * family.has_scale
-        if has_free_theta(family):
+        if family.has_free_theta:
             facts["theta"] = family.theta  # type: ignore[attr-defined]
             figures.append(f"theta {facts['theta']:.4g}")
     else:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stepwise.design.rows import MemoryRows, Rows
 from stepwise.design.table import Table
-from stepwise.engines.base import Fitted
+from stepwise.engines.base import Engine, Fitted
 from stepwise.engines.crossval import mean_and_error
 from stepwise.engines.solutions import total_weight
 from stepwise.errors import StepwiseError, count, listing, warn
@@ -19,6 +19,7 @@ from stepwise.search.resampling import Choice, Method, Trial, Yardstick, pooled_
 class Entrant(NamedTuple):
     method: Method
     result: Any
+    engine: Engine
     fitted: Fitted
     seconds: float
 

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-from stepwise.engines.glm import fixed
 from stepwise.search.criteria import AdjustedR2
 from stepwise.search.loop import Outcome
 from stepwise.search.resampling import Stepwise, Trial, Yardstick, pooled_r2, resample
@@ -91,5 +90,4 @@ class R2Check:
 
 def yardstick(outcome: Outcome) -> Yardstick:
     engine = outcome.search.engine
-    family = getattr(engine.fitted(outcome.model), "family", engine.rows.design.family)
-    return Yardstick(fixed(family), engine.null())
+    return Yardstick.of(engine, engine.fitted(outcome.model))

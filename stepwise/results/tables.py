@@ -9,7 +9,7 @@ from stepwise.engines.base import Scores
 from stepwise.search.contest import FAILED, Contest
 from stepwise.search.criteria import CRITERIA
 from stepwise.search.loop import Outcome
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 
 NO_CHANGE = "<none>"
 

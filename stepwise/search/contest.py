@@ -6,7 +6,7 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask
 from stepwise.engines.base import Model
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 
 ALIASED = "aliased: it adds nothing to the model"
 TOO_WIDE = "too many parameters for the rows"

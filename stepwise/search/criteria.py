@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stepwise.engines.base import Scores
-from stepwise.engines.newton import has_free_theta
 from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
 from stepwise.search.pvalues import log_pvalues
@@ -26,7 +25,7 @@ class Setting:
 
     def log_pvalues(self, before: Scores, after: Scores) -> Any:
         family = self.family
-        return log_pvalues(before, after, self.n_rows, family.has_scale, has_free_theta(family))
+        return log_pvalues(before, after, self.n_rows, family.has_scale, family.has_free_theta)
 
 
 class Criterion:
@@ -70,7 +69,7 @@ class AIC(Criterion):
             )
 
     def value(self, scores: Scores) -> Any:
-        parameters = scores.rank + has_free_theta(self.setting.family)
+        parameters = scores.rank + self.setting.family.has_free_theta
         return scores.misfit + self.penalty(parameters, scores.size)
 
     def penalty(self, parameters: Any, n_terms: Any) -> Any:

@@ -17,7 +17,7 @@ from stepwise.engines.span import NO_COLUMNS
 from stepwise.errors import StepwiseError, count
 from stepwise.progress import Progress
 from stepwise.search.loop import Outcome, Watcher, walk
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 
 RANKED = 10
 # For least squares, and for a GLM, each of whose models is a refit.

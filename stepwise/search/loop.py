@@ -8,7 +8,7 @@ import numpy as np
 
 from stepwise.engines.base import Model, Scores
 from stepwise.search.contest import Contest
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 from stepwise.search.stopping import CYCLE, INTERRUPTED, explain_stop
 
 Watcher: TypeAlias = Callable[[Contest], None]

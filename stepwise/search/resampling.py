@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from stepwise.design.rows import Rows
-from stepwise.engines.base import Fitted
+from stepwise.engines.base import Engine, Fitted
 from stepwise.families.family import Family
 from stepwise.progress import Progress
 from stepwise.search.exhaustive import best_subset
 from stepwise.search.loop import Outcome, Watcher, walk
-from stepwise.search.plan import CannotStart, Plan, Search
+from stepwise.search.plan import Plan
+from stepwise.search.search import Search
+from stepwise.search.sizing import CannotStart
 
 T = TypeVar("T")
 
@@ -60,6 +62,11 @@ class Yardstick:
 
     family: Family
     null: Fitted
+
+    @classmethod
+    def of(cls, engine: Engine, fitted: Fitted) -> "Yardstick":
+        """For a negative binomial, at the theta of `fitted`."""
+        return cls(getattr(fitted, "family", engine.rows.design.family).fixed(), engine.null())
 
     def trial(self, method: Method, train: Rows, test: Rows) -> Trial:
         choice = method.choose(train)

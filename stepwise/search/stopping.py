@@ -5,7 +5,7 @@ import numpy as np
 from stepwise.engines.base import Model, Moves
 from stepwise.engines.span import NO_COLUMNS
 from stepwise.search.contest import Contest
-from stepwise.search.plan import Search
+from stepwise.search.search import Search
 
 CYCLE = "a cycle: the next move would return to a model already visited"
 INTERRUPTED = "interrupted by Ctrl-C; the path so far is kept"

@@ -11,8 +11,9 @@ from stepwise.engines.crossval import Judge, mean_and_error
 from stepwise.engines.solutions import Solution
 from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
-from stepwise.search.plan import Plan, refuse_too_large
+from stepwise.search.plan import Plan
 from stepwise.search.resampling import Choice, resample
+from stepwise.search.sizing import refuse_too_large
 
 RULES = ("best", "1se")
 PER_DECADE = 25  # penalties, as in glmnet

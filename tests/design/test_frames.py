@@ -139,6 +139,7 @@ def test_digits_can_be_declared_labels():
         (pd.concat([numeric(), numeric().x1], axis=1), "Duplicate column names: 'x1'"),
         (numeric().assign(**{"x0 ": 1}), "Duplicate column names: 'x0'"),
         (numeric().to_numpy(), "not a ndarray"),
+        ({"x;y": ["1;2", "3;4"]}, "right sep="),
         (numeric()[:0], "no rows"),
         (numeric()[:2], "Too few rows"),
         (numeric().assign(y=1.0), "constant"),

@@ -8,7 +8,7 @@ from samples import mixed, moves
 
 from stepwise import stepwise
 from stepwise.engines.base import Moves
-from stepwise.search import plan
+from stepwise.search import search
 
 TERMS = ["a", "b", "c", "d", "f", "g", "total", "copy", "a:f", "f:g", "b:c", "c:g", "a:b:c"]
 FAMILIES = {
@@ -39,7 +39,7 @@ def test_least_squares(seed, monkeypatch):
     criteria = ["aic", "aicc", "bic", "ebic", "adjr2", "pvalue"]
     random, terms, direction, criterion, start, weights = random_search(seed, criteria)
     data, intercept = mixed(int(random.integers(70, 200)), seed), random.random() < 0.75
-    monkeypatch.setattr(plan, "_is_lazy", lambda *_: seed % 3 == 0)
+    monkeypatch.setattr(search, "is_lazy", lambda *_: seed % 3 == 0)
     oracle = Oracle(data, terms, None, weights, intercept)
     result = run(data, terms, direction, criterion, start, weights, intercept)
     assert moves(result) == oracle.path(direction, criterion, start)
