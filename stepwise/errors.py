@@ -14,6 +14,10 @@ class StepwiseError(ValueError):
     """The root of every refusal: a formula, frame or option that cannot be used."""
 
 
+class CannotStart(StepwiseError):
+    """The first model of a search cannot be fitted on these rows."""
+
+
 class StepwiseWarning(UserWarning):
     """A result came back, but something about it needs attention."""
 

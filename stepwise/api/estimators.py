@@ -15,6 +15,7 @@ from stepwise.api.select import stepwise
 from stepwise.design.design import MIN_ROWS
 from stepwise.design.table import as_frame
 from stepwise.errors import StepwiseError
+from stepwise.families.registry import resolve
 from stepwise.formula.names import tidy_name
 
 
@@ -160,6 +161,8 @@ class StepwiseClassifier(ClassifierMixin, _Stepwise):
                 "Only binary classification is supported. For more classes, pass a classifier "
                 "as estimator= with criterion='cv'."
             )
+        if self.family is not None and resolve(self.family).title != "binomial":
+            raise StepwiseError(f"A classifier needs a binomial family, not {self.family!r}.")
         family = "binomial" if self.estimator is None else "gaussian"
         return self._fit(X, codes, family, weights=weights, groups=groups)
 

@@ -97,7 +97,7 @@ def learn_partitions(request: Request, data: Any) -> PartitionRows:
         draft = _spread(data)
         design, _ = learn_design(request, Table.of(draft))
     for source in design.sources.values():
-        if isinstance(source, Expression) and (source.memory or _looks_across_rows(source, draft)):
+        if isinstance(source, Expression) and (source.memory or source.context is not None):
             raise needs_memory(f"{source.label}, which looks across rows,")
     needed = {name for source in design.sources.values() for name in source.columns}
     needed |= design.left_out.keys()
@@ -150,19 +150,6 @@ def _spread(data: Any) -> pd.DataFrame:
 
     pieces = dask.compute(*map(dask.delayed(pick), data.to_delayed()))
     return pd.concat([piece for piece in pieces if len(piece)] or pieces, ignore_index=True)
-
-
-def _looks_across_rows(source: Source, draft: pd.DataFrame) -> bool:
-    """Whether a row's value depends on the others, as with `rank` or `shift`."""
-
-    def values(frame: pd.DataFrame) -> pd.DataFrame:
-        read = Table.of(frame).read(source)
-        if isinstance(read, np.ndarray):
-            return pd.DataFrame(read.T).round(9)
-        return pd.DataFrame(read.recode(np.array(read.levels, object), None))
-
-    half = len(draft) // 2
-    return not values(draft[half:]).equals(values(draft)[half:].reset_index(drop=True))
 
 
 def _signature(design: Design) -> Any:

@@ -15,11 +15,12 @@ from stepwise.design.values import (
     length,
     level_order,
     normalise,
+    same,
     scatter,
     take,
 )
 from stepwise.errors import StepwiseError, listing, suggest
-from stepwise.formula.expression import Column, Source
+from stepwise.formula.expression import Column, Expression, Source
 from stepwise.formula.names import tidy_name
 
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
@@ -118,10 +119,16 @@ class Table:
         if n_rows == 0:
             return np.full(len(self), np.nan)
         inputs = [self._series(name, present, source.wants_dates) for name in source.columns]
-        result = source.evaluate(inputs, learn)
-        values = None if np.isscalar(result) else normalise(result, source.label)
-        if values is None or length(values) != n_rows:
-            raise StepwiseError(f"{source.label} must give one value for each row.")
+        if not (
+            learn or source.is_sequential or source.context is None
+        ) and source.context != _hash(inputs):
+            raise StepwiseError(
+                f"{source.label} looks across rows, so on other rows it would mean something "
+                "else. Compute it as a column first, or use scale(), center(), cut() or factor()."
+            )
+        values = _evaluate(source, inputs, n_rows, learn)
+        if learn and inputs:
+            source.context = None if _is_rowwise(source, inputs, values) else _hash(inputs)
         return values if present is None else scatter(values, present)
 
     def _series(self, name: str, present: Mask | None, dates: bool) -> Any:
@@ -136,3 +143,29 @@ class Table:
             order = values.observed()
             return series.cat.set_categories(order, ordered=values.ordered)
         return series.astype(object).infer_objects()
+
+
+def _evaluate(source: Expression, inputs: list[Any], n_rows: int, learn: bool) -> Values:
+    result = source.evaluate(inputs, learn)
+    values = None if np.isscalar(result) else normalise(result, source.label)
+    if values is None or length(values) != n_rows:
+        raise StepwiseError(f"{source.label} must give one value for each row.")
+    return values
+
+
+def _is_rowwise(source: Expression, inputs: list[Any], values: Values) -> bool:
+    """Whether some rows, computed on their own, get the values that they got among the rest."""
+    n_rows = length(values)
+    for rows in (np.full(2, n_rows - 1), np.arange(n_rows // 2, n_rows)[:500]):
+        alone = [pd.Series(x.array[rows]) if isinstance(x, pd.Series) else x[rows] for x in inputs]
+        try:
+            if not same(_evaluate(source, alone, len(rows), False), take(values, rows)):
+                return False
+        except StepwiseError:  # it cannot be computed on a few rows at all
+            return False
+    return True
+
+
+def _hash(inputs: list[Any]) -> int:
+    hashes = (pd.util.hash_pandas_object(pd.DataFrame(x)).to_numpy().sum() for x in inputs)
+    return hash(tuple(map(int, hashes)))

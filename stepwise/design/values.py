@@ -98,6 +98,14 @@ def scatter(values: Values, rows: Mask) -> Values:
     return spread
 
 
+def same(a: Values, b: Values) -> bool:
+    if isinstance(a, Coded) and isinstance(b, Coded):
+        return np.array_equal(*(v.recode(np.array(v.levels, object), None) for v in (a, b)))
+    if isinstance(a, Coded) or isinstance(b, Coded) or a.shape != b.shape:
+        return False
+    return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
+
+
 def length(values: Values) -> int:
     return (values.codes if isinstance(values, Coded) else values).shape[-1]
 

@@ -72,6 +72,8 @@ class Survey:
     makes it exact. Ranks are always exact. `failed` marks fits that did not converge.
     """
 
+    has_impossible = False  # whether a move predicts held-out means outside the family's range
+
     def __init__(self, model: Model, moves: Moves, scores: Scores) -> None:
         self.model, self.moves, self.scores = model, moves, scores
         self.terms = moves.terms()

@@ -80,6 +80,7 @@ class ValidatedSurvey(Survey):
         scores = Scores(moves.sizes(model), ranks, np.nan, np.nan, np.nan, *mean_and_error(by_fold))
         super().__init__(model, moves, scores)
         self.engine, self._folds = engine, folds
+        self.has_impossible = bool(np.isneginf([*scores.cv, model.scores.cv]).any())
         for fold in folds:
             self.failed |= fold.failed
 

@@ -16,7 +16,7 @@ from stepwise.engines.linear import LeastSquares
 from stepwise.engines.newton import Axes, Optimum, Point, climb, run_together
 from stepwise.engines.solutions import Solution, Solutions
 from stepwise.engines.span import Span, squares
-from stepwise.errors import StepwiseError
+from stepwise.errors import CannotStart, StepwiseError
 from stepwise.families.distributions import log_ways
 from stepwise.families.family import Family, total
 
@@ -48,7 +48,7 @@ class GLM(Engine):
     def fit(self, terms: tuple[int, ...], grows: bool = True) -> Model:
         (model,) = self.fit_all([Job(self.linear.fit(terms, grows), self.family)])
         if not model.state.optimum.converged:
-            raise StepwiseError(self._failure(f"The model of {len(terms)} terms to start from"))
+            raise CannotStart(self._failure(f"The model of {len(terms)} terms to start from"))
         return model
 
     def survey(self, model: Model, moves: Moves) -> "GLMSurvey":
@@ -111,15 +111,21 @@ class GLM(Engine):
     def _null(self, family: Family) -> tuple[Solution, float]:
         """The intercept alone, and its loss."""
         if family not in self._nulls:
-            mean, offset, weight = self.rows.total(_first_guess)
-            guess = family.link.predictor(np.array([mean / weight])) - offset / weight
             axes = Axes(np.array([0]), np.ones(1))
-            starts = [(Point(axes, b, family), np.inf) for b in (guess, self.linear.null().beta)]
+            starts = ((Point(axes, guess, family), np.inf) for guess in self._intercepts())
             (optimum,) = run_together(self.rows, [climb(starts, self.rows.n, 1e-300)])
             if not np.isfinite(optimum.loss):
                 raise StepwiseError(self._failure("Even the intercept alone"))
             self._nulls[family] = optimum.point.solution(), optimum.loss
         return self._nulls[family]
+
+    def _intercepts(self) -> Iterator[Floats]:
+        """Starts for the null model. The last keeps every predictor at or above the mean's."""
+        mean, offset, weight = self.rows.total(_first_guess)
+        typical = self.family.link.predictor(np.array([mean / weight]))
+        yield typical - offset / weight
+        yield self.linear.null().beta
+        yield typical - self.rows.sum(lambda block: np.min(block.offset), min)
 
     def _starts(self, job: Job) -> Iterator[tuple[Point, float]]:
         """Warm starts, then least squares on the transformed response, then a flat predictor."""
@@ -139,7 +145,7 @@ class GLM(Engine):
     def _failure(self, subject: str) -> str:
         return (
             f"{subject} did not converge with the {self.family.name} family and the "
-            f"{self.family.link.name} link. Try another link, such as log or logit, or fewer terms."
+            f"{self.family.link.name} link: {self.family.other_link}."
         )
 
 

@@ -39,6 +39,11 @@ def apply_scorer(scorer: Any, estimator: Any, x: Any, y: Any, weights: Floats | 
 def score_predictors(scorer: Any, predictors: Floats, block: Block, family: Family) -> Floats:
     """Score each row of the (models, rows) linear predictors."""
     is_binary = block.design.response.classes is not None
+    wants_classes = "predict_proba" in getattr(scorer, "_response_method", ())
+    if wants_classes and not is_binary:
+        raise StepwiseError(
+            f"The scorer {scorer} cannot score this model: it needs a response of two classes."
+        )
     stand_in = (_Probabilities if is_binary else _Means)(family)
     y = block.y.astype(int) if is_binary else block.y
     return np.array(

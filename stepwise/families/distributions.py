@@ -242,7 +242,7 @@ class Borrowed(Family):
 
     source: Any = None
 
-    title = "other"
+    title, links = "other", ()
 
     @property
     def name(self) -> str:

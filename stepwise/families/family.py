@@ -55,6 +55,16 @@ class Family:
         """The family with its theta, if it has one, held still."""
         return self
 
+    @property
+    def range_trouble(self) -> str:
+        """What to say when predictions for other rows leave the range of the mean."""
+        return f"the {self.link.name} link gives some of them an impossible mean; {self.other_link}"
+
+    @property
+    def other_link(self) -> str:
+        safe = "logit" if "logit" in self.links else "log"
+        return "try fewer terms" if self.link.name == safe else f"try link={safe!r}"
+
     def outside(self, y: Floats) -> Mask:
         """The responses that break `requirement`."""
         return np.zeros(len(y), bool)

@@ -24,6 +24,10 @@ class Link:
         """The derivative of the mean by the predictor."""
         raise NotImplementedError
 
+    def limit(self, eta: Floats) -> Floats:
+        """As `mean`, but the edge of the range where the predictor lies beyond it."""
+        return self.mean(eta)
+
     def to_statsmodels(self) -> Any:
         from statsmodels.genmod.families import links
 
@@ -43,6 +47,10 @@ class Power(Link):
         if self.power == 1:
             return eta
         return np.where(eta > 0, eta, np.nan) ** (1 / self.power)
+
+    def limit(self, eta: Floats) -> Floats:
+        edge = self.power != 1 and eta <= 0
+        return np.where(edge, 0.0 if self.power > 0 else np.inf, self.mean(eta))
 
     def slope(self, eta: Floats, mu: Floats) -> Any:
         return np.ones_like(eta) if self.power == 1 else mu / (self.power * eta)

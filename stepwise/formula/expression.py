@@ -47,6 +47,8 @@ class Expression:
         self.columns = columns
         self.namespace = namespace
         self.memory: dict[int, Callable[..., Any]] = {}
+        # Set where a row's value depends on the other rows: a hash of the ones that it saw.
+        self.context: int | None = None
 
     @property
     def key(self) -> Hashable:
@@ -57,6 +59,11 @@ class Expression:
     def handles_gaps(self) -> bool:
         """Whether it asks about missing values, and so must see them."""
         return bool(re.search(r"\b(is_?nan?|isnull|notna|notnull|fillna|nan_to_num)\b", self.code))
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it reads along the rows on purpose, as a lag does."""
+        return bool(re.search(r"\b(shift|diff|pct_change|rolling|ewm|cumsum)\b", self.code))
 
     @property
     def wants_dates(self) -> bool:

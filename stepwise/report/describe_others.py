@@ -73,9 +73,9 @@ def describe_comparison(result: Contrast) -> Document:
         held_out = count(result.n_held_out, "test row")
     else:
         held_out = f"{result.n_held_out} outer folds, with every method rerun inside each"
-    best = table[loss].idxmin()
-    verdict = f"Scored on {held_out}. The lowest error is that of {best}"
-    if not result.has_test and len(table) > 1:
+    best = table[loss].idxmin() if np.isfinite(table[loss]).any() else None
+    verdict = f"Scored on {held_out}" + f". The lowest error is that of {best}" * bool(best)
+    if best and not result.has_test and len(table) > 1:
         close = table.index[table[loss] <= table.loc[best, [loss, f"{loss}_se"]].sum()].drop(best)
         verdict += f"; within one standard error of it: {', '.join(close) or 'none'}"
     columns = {"method": ("Method", text), "n_terms": ("Terms", whole)}
@@ -92,7 +92,7 @@ def describe_comparison(result: Contrast) -> Document:
         Table.of(
             table.reset_index(),
             columns | {"seconds": ("Seconds", fixed(3))},
-            table.index.get_loc(best),
+            best and table.index.get_loc(best),
         ),
         Paragraph(verdict + "."),
         Picture("error"),

@@ -195,6 +195,9 @@ def _check(result: Selection, facts: dict[str, Any]) -> list[Part]:
         words += " The search was cut short, so only reading r2_check.cv_r2 repeats it on folds."
         return [Heading("R² check"), Paragraph(words)]
     found |= {"cv_r2": check.cv_r2, "verdict": check.verdict, "passed": check.passed}
+    if check.cv_r2 == -math.inf:
+        words += f" It cannot be confirmed on held-out rows: {result.design.family.range_trouble}."
+        return [Heading("R² check", check.verdict), Paragraph(words)]
     words += f" Cross-validated, it is {check.cv_r2:z.3f} ({check.method})"
     if check.verdict == "overfit":
         words += ": under half as much, so most of the fit is chance"

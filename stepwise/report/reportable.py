@@ -55,9 +55,15 @@ class Reportable:
         document = self._describe()
         return _plain({"title": document.title, **document.facts, "version": __version__})
 
-    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
-        """Draw one of the result's plots on `ax`, or on a new figure, and return the axes."""
+    def plot(self, kind: str | None = None, ax: Any = None, per: Any = None) -> Any:
+        """Draw one of the result's plots on `ax`, or on a new figure, and return the axes.
+
+        `per` rescales the forest plot, as in `effect_table`.
+        """
         kind = next(iter(self._plots)) if kind is None else choose("kind", kind, self._plots)
+        if per is not None and kind != "effects":
+            raise StepwiseError("per applies to kind='effects' only.")
+        options = {} if per is None else {"per": per}
         if not find_spec("matplotlib"):
             raise StepwiseError('Plots need matplotlib: install it, or the extra ".[plot]".')
         return drawing.render(self._plots[kind](self, **options), ax, _pyplot_figure)

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stepwise.design.rows import MemoryRows, Rows
-from stepwise.design.table import Table
+from stepwise.design.table import Table, is_dask
 from stepwise.engines.base import Engine, Fitted
 from stepwise.engines.crossval import mean_and_error
+from stepwise.engines.glm import GLM
+from stepwise.engines.linear import LeastSquares
 from stepwise.engines.solutions import total_weight
 from stepwise.errors import StepwiseError, count, listing, warn
 from stepwise.search.plan import Plan
@@ -52,6 +54,9 @@ class Contrast:
             trials = resample(measure.trial, cases, len(cases), plan.options)
         else:
             tests = [self._test_rows(test)]
+            # As in scikit-learn's r2_score, the test rows' own mean is the baseline.
+            kind = LeastSquares if rows.design.family.least_squares else GLM
+            measure = replace(measure, null=kind(tests[0], lazy=True).null())
             trials = [
                 Trial(Choice((), entrant.fitted), *measure.deviances(entrant.fitted, tests[0]))
                 for entrant in entrants.values()
@@ -65,6 +70,9 @@ class Contrast:
             row |= {f"{self.loss}_se": error} if test is None else {}
             table[name] = row | {"r2": pooled_r2(own), "seconds": entrant.seconds}
         self.table = pd.DataFrame.from_dict(table, orient="index").rename_axis("method")
+        if unscored := self.table.index[np.isinf(self.table[self.loss])].tolist():
+            trouble = rows.design.family.range_trouble
+            self._doubt(f"{', '.join(unscored)} could not be scored on held-out rows: {trouble}.")
         labels = pd.Index(rows.design.layout.labels, name="term")
         grid = pd.DataFrame(
             {name: labels.isin(r.terms) for name, r in self.results.items()}, labels
@@ -72,6 +80,8 @@ class Contrast:
         self.grid = grid[grid.any(axis=1)]
 
     def _test_rows(self, test: Any) -> Rows:
+        if is_dask(test):
+            raise StepwiseError("test must fit in memory: pass test.compute(), or leave it out.")
         table, design = Table.of(test), self.rows.design
         weights = {
             r: s for r, s in design.extras.items() if r == "weights" and s.label != "(weights)"
@@ -82,9 +92,14 @@ class Contrast:
             raise StepwiseError(f"No test row can be scored.{sample.losses.explain()}")
         if lost := len(table) - len(sample.y):
             causes = [*sample.losses.by_source, *(design.sources[at].label for at in novel)]
-            self.notes.append(
+            self._doubt(
                 f"No method is scored on {count(lost, 'test row')} with a missing value, an unseen "
                 f"level or no weight ({listing(causes)})."
             )
-            warn(self.notes[-1])
+        if "weights" in self.rows.design.extras and not weights:
+            self._doubt("The test rows are scored without weights. To weight them, name a column.")
         return MemoryRows(design, sample)
+
+    def _doubt(self, note: str) -> None:
+        self.notes.append(note)
+        warn(note)

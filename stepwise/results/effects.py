@@ -80,6 +80,8 @@ def round_amounts(final: FinalModel) -> dict[str, float]:
 
 
 def _units(final: FinalModel, per: Mapping[Any, float]) -> dict[int, float]:
+    if not isinstance(per, Mapping):
+        raise StepwiseError(f"per must map terms to amounts, as in {{'age': 10}}, not {per!r}.")
     layout = final.design.layout
     units: dict[int, float] = {}
     for name, unit in per.items():

@@ -13,6 +13,7 @@ from stepwise.engines.base import Engine, Model
 from stepwise.engines.glm import GLM, Job
 from stepwise.engines.newton import fisher_information
 from stepwise.engines.solutions import Solution
+from stepwise.results.prediction import Aliases
 
 COEFFICIENT_COLUMNS = pd.Index(
     ["estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high"]
@@ -74,6 +75,20 @@ class FinalModel:
         places = np.zeros(layout.size, int)
         places[layout.columns(self.terms, intercept=True)] = np.arange(len(self.names))
         return places[self.solution.columns]
+
+    @cached_property
+    def aliases(self) -> Aliases | None:
+        span, space = (
+            (self.model.state.linear if self.is_glm else self.model).state,
+            self.engine.linear.space,
+        )
+        if not len(span.aliased):
+            return None
+        unit = space.store(span.aliased) @ span.basis.T @ span.inverse
+        recipes = unit * space.norms[span.aliased, None] / space.norms[span.columns]
+        centres = np.abs(self.design.layout.centres[span.aliased])
+        slack = 1e-3 * space.spreads(span.aliased) + 1e-6 * centres + 1e-9
+        return Aliases(span.aliased, span.columns, recipes, slack)
 
     def quantile(self, level: float) -> float:
         """For a two-sided interval: from t where a scale is estimated, else from the normal."""

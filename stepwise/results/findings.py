@@ -32,6 +32,11 @@ def search_findings(outcome: Outcome) -> list[Finding]:
     findings = [Finding(remark) for remark in outcome.remarks]
     if not outcome.is_complete:
         findings.append(Finding(f"The search did not finish: {outcome.stop_reason}.", True))
+    if outcome.has_impossible:
+        trouble = search.setting.family.range_trouble
+        findings.append(
+            Finding(f"Some models could not be scored on held-out rows: {trouble}.", True)
+        )
     if outcome.unconverged:
         failed = listing(labels[term] for term in sorted(outcome.unconverged))
         text = f"A move of {failed} did not converge and could not compete: see candidates()."

@@ -68,5 +68,5 @@ class LassoFit(Chosen):
 
     def predict(self, new: Any = None) -> Any:
         """Predict the mean for `new`, or for the training rows."""
-        predictor = Predictor(self.design, self._terms, self.solution)
+        predictor = Predictor(self.design, self.solution)
         return predict_rows(predictor, self.rows, self._terms, new)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, Ints
 from stepwise.design.blocks import BLOCK_ROWS
 from stepwise.design.design import Design
 from stepwise.design.layout import Encoded
@@ -20,6 +20,18 @@ from stepwise.engines.solutions import Solution
 from stepwise.errors import StepwiseError, count, listing, warn
 
 
+class Aliases(NamedTuple):
+    """Columns without a coefficient, which in training were `recipes @ others`.
+
+    For a row that breaks that relation, any prediction would be an accident of the coding.
+    """
+
+    columns: Ints
+    others: Ints
+    recipes: Floats
+    slack: Floats
+
+
 class NewRows:
     """The selected terms' values on new rows, with `bad` marking the rows that lack one."""
 
@@ -27,7 +39,7 @@ class NewRows:
         self.design, self.terms, self.values, self.index = design, terms, values, index
         self.bad = np.zeros(len(index), bool)
         self.offset = np.zeros(len(index))
-        self.weights: Floats | None = None
+        self.weights: Any = None
 
     @classmethod
     def training(cls, rows: Rows, terms: list[int]) -> "NewRows":
@@ -37,7 +49,9 @@ class NewRows:
         return new
 
     @classmethod
-    def read(cls, design: Design, terms: list[int], data: Any) -> "NewRows":
+    def read(
+        cls, design: Design, terms: list[int], data: Any, aliases: Aliases | None
+    ) -> "NewRows":
         table, layout, causes = Table.of(data), design.layout, []
         new = cls(design, terms, {}, table.index)
         for at in dict.fromkeys(at for term in terms for at in layout.terms[term]):
@@ -52,7 +66,8 @@ class NewRows:
             new.offset += offset
             causes += new._mark(source.label, offset, offset)
         if (weights := design.extras.get("weights")) and weights.label in table.raw:
-            new.weights = table.read(weights)  # type: ignore[assignment]
+            new.weights = table.read(weights)
+        causes += new._mark_inestimable(aliases) if aliases else []
         if causes:
             warn(
                 f"{int(new.bad.sum()):,} of {count(len(table), 'row')} got NaN (index "
@@ -71,6 +86,13 @@ class NewRows:
             x[:, self.bad[rows]] = np.nan
             yield rows, x
 
+    def places(self, columns: Ints) -> Ints:
+        """Where these columns of the layout stand in `blocks`."""
+        own = self.design.layout.columns(self.terms)
+        places = np.zeros(self.design.layout.size, int)
+        places[own] = np.arange(1, len(own) + 1)
+        return places[columns]
+
     def frame(self, intercept: bool) -> pd.DataFrame:
         """The columns as the user would write them down."""
         layout = self.design.layout
@@ -79,6 +101,21 @@ class NewRows:
         if not (intercept and layout.intercept):
             x, names = x[1:], names[layout.intercept :]
         return pd.DataFrame(x.T, index=self.index, columns=names)
+
+    def _mark_inestimable(self, aliases: Aliases) -> list[str]:
+        layout, broken = self.design.layout, np.zeros((len(aliases.columns), len(self.bad)), bool)
+        for rows, x in self.blocks(centre=True):
+            gaps = (
+                x[self.places(aliases.columns)] - aliases.recipes @ x[self.places(aliases.others)]
+            )
+            broken[:, rows] = np.abs(gaps) > aliases.slack[:, None]
+        self.bad |= broken.any(axis=0)
+        owners = layout.owners[aliases.columns]
+        return [
+            f"{layout.labels[term]} has a combination of values that training lacked in "
+            + _rows(broken[owners == term].any(axis=0))
+            for term in np.unique(owners[broken.any(axis=1)])
+        ]
 
     def _mark(self, label: str, encoded: Any, raw: Any) -> list[str]:
         with np.errstate(invalid="ignore"):
@@ -113,52 +150,57 @@ class Predictor:
     """All that prediction needs, and no rows: small enough to send to a Dask worker."""
 
     design: Design
-    terms: list[int]
     solution: Solution
     bands: Bands | None = None
 
     def __call__(self, new: NewRows) -> Any:
-        layout, link = self.design.layout, self.solution.family.link
-        places = np.zeros(layout.size, int)
-        columns = layout.columns(self.terms)
-        places[columns] = np.arange(1, len(columns) + 1)
+        link, places = self.solution.family.link, new.places(self.solution.columns)
         eta, variance = np.where(new.bad, np.nan, new.offset), np.zeros(len(new.index))
         for rows, x in new.blocks(centre=True):
-            x = x[places[self.solution.columns]]
+            x = x[places]
             eta[rows] += self.solution.beta @ x
             if self.bands:
                 variance[rows] = ((self.bands.root @ x) ** 2).sum(axis=0)
+        fit = link.mean(eta)
+        if (impossible := np.isnan(fit) & ~new.bad).any():
+            warn(f"{_rows(impossible)} got NaN: {self.solution.family.range_trouble}.")
         if not self.bands:
-            return pd.Series(
-                link.mean(eta), index=new.index, name=self.design.response.source.label
-            )
+            return pd.Series(fit, index=new.index, name=self.design.response.source.label)
         if self.bands.for_new_response:
             variance += 1 / self._weights(new)
         reach = self.bands.quantile * np.sqrt(self.bands.scale * variance)
-        ends = link.mean(eta - reach), link.mean(eta + reach)
-        table = {"fit": link.mean(eta), "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
+        reach[impossible] = np.nan
+        ends = link.limit(eta - reach), link.limit(eta + reach)
+        table = {"fit": fit, "lower": np.minimum(*ends), "upper": np.maximum(*ends)}
         return pd.DataFrame(table, index=new.index)
 
     def _weights(self, new: NewRows) -> Any:
         if new.weights is None and "weights" in self.design.extras:
             warn("The new rows have no weights column, so the intervals are for a weight of 1.")
+        if isinstance(new.weights, Coded) or (new.weights is not None and (new.weights <= 0).any()):
+            label = self.design.extras["weights"].label
+            raise StepwiseError(f"A prediction interval needs weights {label!r} above zero.")
         return 1.0 if new.weights is None else new.weights
 
 
 def predict_rows(
-    predictor: Callable[[NewRows], Any], rows: Rows, terms: list[int], data: Any
+    predictor: Callable[[NewRows], Any],
+    rows: Rows,
+    terms: list[int],
+    data: Any,
+    aliases: Aliases | None = None,
 ) -> Any:
     """On the training rows, on a frame, or lazily on each partition of a Dask frame."""
     if data is None:
         return predictor(NewRows.training(rows, terms))
-    on_frame = partial(_on_frame, predictor, rows.design, terms)
+    on_frame = partial(_on_frame, predictor, rows.design, terms, aliases)
     if is_dask(data):
         return data.map_partitions(on_frame, meta=on_frame(data._meta))
     return on_frame(data)
 
 
-def _on_frame(predictor: Any, design: Design, terms: list[int], data: Any) -> Any:
-    return predictor(NewRows.read(design, terms, data))
+def _on_frame(predictor: Any, design: Design, terms: list[int], aliases: Any, data: Any) -> Any:
+    return predictor(NewRows.read(design, terms, data, aliases))
 
 
 def apply_estimator(estimator: Any, method: str, new: NewRows) -> Any:

@@ -57,7 +57,7 @@ class R2Check:
         n_folds = len(self._trials) // self._n_shuffles
         shuffles = f" × {self._n_shuffles} shuffles" if self._n_shuffles > 1 else ""
         forward = any(trial.choice.went_forward for trial in self._trials)
-        caveat = ", going forward where the full model was too large" if forward else ""
+        caveat = ", going forward where the full model could not be fitted" if forward else ""
         return f"{n_folds} folds{shuffles}, the search repeated in each{caveat}"
 
     def __repr__(self) -> str:

@@ -124,6 +124,8 @@ class Selection(Chosen):
         level : float
             The interval's coverage.
         """
+        if interval is None and level != 0.95:
+            raise StepwiseError("level is the coverage of an interval: give interval= too.")
         if self.options.estimator is not None and interval is None:
             return self._ask_estimator("predict", new)
         final, bands = self.final, None
@@ -134,8 +136,8 @@ class Selection(Chosen):
                     "Only least squares has prediction intervals: use 'confidence'."
                 )
             bands = Bands(final.root, final.scale, final.quantile(_checked(level)), is_new)
-        predictor = Predictor(final.design, self._terms, final.solution, bands)
-        return predict_rows(predictor, final.rows, self._terms, new)
+        predictor = Predictor(final.design, final.solution, bands)
+        return predict_rows(predictor, final.rows, self._terms, new, final.aliases)
 
     def predict_proba(self, new: Any = None) -> Any:
         """A frame of each class's probability, where `estimator` is a classifier that has them."""

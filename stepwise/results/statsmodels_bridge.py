@@ -12,9 +12,8 @@ import pandas as pd
 from patsy import DesignInfo, LookupFactor, Term
 from statsmodels.genmod import generalized_linear_model
 from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
+from statsmodels.regression import linear_model
 from statsmodels.regression.linear_model import (
-    OLS,
-    WLS,
     OLSResults,
     RegressionResults,
     RegressionResultsWrapper,
@@ -44,7 +43,8 @@ def to_statsmodels(final: FinalModel) -> Any:
     )
     build = _generalised if final.is_glm else _least_squares
     results, wrapper = build(final, block, exog, params, root)
-    results.final, model = final, results.model
+    model = results.model
+    model.final = final
     model.formula = model.data.formula = final.design.formula(final.terms)
     model.data.design_info = model.data.model_spec = _term_slices(final, list(exog), columns[order])
     return wrapper(results)
@@ -53,15 +53,13 @@ def to_statsmodels(final: FinalModel) -> Any:
 def _least_squares(final: FinalModel, block: Block, exog: Any, params: Any, root: Any) -> Any:
     endog = pd.Series(block.y - block.offset, exog.index, name=final.design.response.source.label)
     constant = final.design.layout.intercept or None  # None has statsmodels look for one
-    if block.weights is None:
-        model, kind = OLS(endog, exog, hasconst=constant), _OLSResults
-    else:
-        model, kind = WLS(endog, exog, block.weights, hasconst=constant), _WLSResults
+    kind, weights = (OLS, ()) if block.weights is None else (WLS, (block.weights,))
+    model = kind(endog, exog, *weights, hasconst=constant)
     model.rank, model.df_resid = len(params), final.df_resid
     model.normalized_cov_params = root.T @ root
     model.pinv_wexog = root.T @ (root @ model.wexog.T)
     model.wexog_singular_values = np.linalg.svd(np.linalg.inv(root), compute_uv=False)
-    return kind(model, params, model.normalized_cov_params), _RegressionWrapper
+    return kind.results_class(model, params, model.normalized_cov_params), _RegressionWrapper
 
 
 def _generalised(final: FinalModel, block: Block, exog: Any, params: Any, root: Any) -> Any:
@@ -101,15 +99,7 @@ def _term_slices(final: FinalModel, names: list[str], columns: Any) -> DesignInf
     return info
 
 
-class GLM(generalized_linear_model.GLM):
-    def initialize(self) -> None:
-        """The columns are independent, whatever a rank test on their raw scale would say."""
-        self.wnobs, n_columns = self.exog.shape
-        self.df_model, self.df_resid = n_columns - 1, self.wnobs - n_columns
-
-
 class _FromFrames:
-    final: FinalModel
     model: Any
 
     def predict(self, exog: Any = None, transform: bool = True, *args: Any, **kwargs: Any) -> Any:
@@ -125,28 +115,65 @@ class _FromFrames:
 
     def _columns(self, exog: Any, transform: bool, kwargs: dict[str, Any]) -> tuple[Any, Any]:
         """The matrix, and any offset that statsmodels will not add by itself."""
-        final = self.final
+        final = self.model.final
         if exog is None:
             return None, 0.0 if final.is_glm else final.rows.whole("model").offset
         if not transform or isinstance(exog, np.ndarray):
             return exog, 0.0
-        new = NewRows.read(final.design, final.terms, exog)
+        new = NewRows.read(final.design, final.terms, exog, final.aliases)
         matrix = new.frame(intercept=True).iloc[:, np.sort(final.places)]
         if final.is_glm:
             kwargs.setdefault("offset", new.offset)
         return matrix, 0.0 if final.is_glm else new.offset
 
 
-class _OLSResults(_FromFrames, OLSResults):
+class _WithOffset(_FromFrames):
+    """Least squares is fitted to the response less the offset."""
+
+    @property
+    def fittedvalues(self) -> Any:
+        return self.predict()
+
+
+class _OLSResults(_WithOffset, OLSResults):
     pass
 
 
-class _WLSResults(_FromFrames, RegressionResults):
+class _WLSResults(_WithOffset, RegressionResults):
     pass
 
 
 class _GLMResults(_FromFrames, GLMResults):
     pass
+
+
+class _Refittable:
+    """`fit(cov_type=...)` is statsmodels' own, but its results predict as ours do."""
+
+    results_class: type
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        wrapper = super().fit(*args, **kwargs)  # type: ignore[misc]
+        wrapper._results.__class__ = self.results_class
+        return wrapper
+
+
+# A summary shows these names.
+class OLS(_Refittable, linear_model.OLS):
+    results_class = _OLSResults
+
+
+class WLS(_Refittable, linear_model.WLS):
+    results_class = _WLSResults
+
+
+class GLM(_Refittable, generalized_linear_model.GLM):
+    results_class = _GLMResults
+
+    def initialize(self) -> None:
+        """The columns are independent, whatever a rank test on their raw scale would say."""
+        self.wnobs, n_columns = self.exog.shape
+        self.df_model, self.df_resid = n_columns - 1, self.wnobs - n_columns
 
 
 class _Rebuilt:
@@ -155,7 +182,7 @@ class _Rebuilt:
     _results: Any
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return to_statsmodels, (self._results.final,)
+        return to_statsmodels, (self._results.model.final,)
 
 
 class _RegressionWrapper(_Rebuilt, RegressionResultsWrapper):

@@ -53,7 +53,9 @@ def _effect(contest: Contest, term: int) -> str:
         return f"has p = {np.exp(search.setting.log_pvalues(before, after)[0]):.3g}"
     change = (search.criterion.value(after) - search.criterion.value(before))[0]
     verb = "worsen" if change * search.criterion.sign >= 0 else "improve"
-    return f"would {verb} {search.criterion.label} by {abs(change):.3g}"
+    is_too_little = verb == "improve" and abs(change) <= search.options.min_improvement
+    shortfall = ", which is not more than min_improvement" * bool(is_too_little)
+    return f"would {verb} {search.criterion.label} by {abs(change):.3g}{shortfall}"
 
 
 def _best_other(contest: Contest, term: int, adding: bool) -> int | None:

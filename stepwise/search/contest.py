@@ -97,6 +97,8 @@ class Contest:
         """Why this move cannot win, or else nothing."""
         if self.survey.failed[move]:
             return FAILED
+        if self.survey.has_impossible and self.survey.scores.cv[move] == -np.inf:
+            return "predicts an impossible mean for held-out rows"
         if move < self.n_removals:
             return ""
         if self._shut is not None and not self.collinear.get(move) and self._shut[move]:

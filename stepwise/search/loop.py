@@ -30,6 +30,7 @@ class Outcome:
     model: Model
     stop_reason: str
     unconverged: set[int] = field(default_factory=set)  # the terms of moves that failed
+    has_impossible: bool = False  # see `Survey`
     is_complete: bool = True  # false after Ctrl-C, or at the work limit
     ranking: list[tuple[tuple[int, ...], float]] | None = None  # from an exhaustive search
     remarks: list[str] = field(default_factory=list)
@@ -45,11 +46,13 @@ def walk(search: Search, start: tuple[int, ...], watch: Watcher | None = None) -
     visited = {frozenset(model.terms)}
     admissible: list[int] = []
     unconverged: set[int] = set()
+    has_impossible = False
     try:
         while True:
             contest = Contest(search, model)
             winner = contest.winner
             unconverged.update(contest.survey.terms[contest.survey.failed].tolist())
+            has_impossible |= contest.survey.has_impossible
             if contest.is_admissible:
                 admissible.append(len(steps) - 1)
             if watch:
@@ -77,7 +80,9 @@ def walk(search: Search, start: tuple[int, ...], watch: Watcher | None = None) -
         chosen = _best_step(search, steps, admissible)
     if steps[chosen].terms != model.terms:
         model = engine.fit(steps[chosen].terms)
-    return Outcome(search, steps, chosen, model, reason, unconverged, reason != INTERRUPTED)
+    return Outcome(
+        search, steps, chosen, model, reason, unconverged, has_impossible, reason != INTERRUPTED
+    )
 
 
 def _best_step(search: Search, steps: list[Step], among: list[int]) -> int:

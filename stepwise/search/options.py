@@ -86,6 +86,11 @@ class Options:
         for name, owner in OWNERS.items():
             if getattr(self, name) is not None and criterion != owner:
                 raise StepwiseError(f"{name} needs criterion={owner!r}, not {criterion!r}.")
+        if direction in ("forward", "backward") and len({self.p_enter, self.p_remove} - {None}) > 1:
+            unused = "p_remove" if direction == "forward" else "p_enter"
+            raise StepwiseError(
+                f"{unused} cannot apply with direction={direction!r}: leave it out, or use 'both'."
+            )
         if criterion == "gic" and self.k is None:
             raise StepwiseError("criterion='gic' needs k, the cost per parameter (AIC's is 2).")
         CRITERIA[criterion].check(family)

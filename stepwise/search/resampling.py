@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from stepwise.design.rows import Rows
 from stepwise.engines.base import Engine, Fitted
+from stepwise.errors import CannotStart
 from stepwise.families.family import Family
 from stepwise.progress import Progress
 from stepwise.search.exhaustive import best_subset
 from stepwise.search.loop import Outcome, Watcher, walk
 from stepwise.search.plan import Plan
 from stepwise.search.search import Search
-from stepwise.search.sizing import CannotStart
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Choice(NamedTuple):
     terms: tuple[int, ...]
     fitted: Fitted
-    went_forward: bool = False  # because the training set was too small for the full model
+    went_forward: bool = False  # because the training set was unable to fit the first model
 
 
 class Method(Protocol):
@@ -99,4 +99,4 @@ def pooled_r2(trials: Iterable[Trial]) -> float:
     deviances, nulls = zip(
         *((trial.deviance, trial.null_deviance) for trial in trials), strict=True
     )
-    return 1 - sum(deviances) / sum(nulls)
+    return 1 - sum(deviances) / (sum(nulls) or float("nan"))

@@ -2,16 +2,12 @@
 
 from stepwise.design.rows import Rows
 from stepwise.engines.base import Engine
-from stepwise.errors import StepwiseError
+from stepwise.errors import CannotStart, StepwiseError
 from stepwise.search.criteria import CRITERIA
 from stepwise.search.options import Options
 from stepwise.search.plan import Plan
 
 MAX_CELLS = 500_000_000  # of the matrix that a search works on: 4 GB
-
-
-class CannotStart(StepwiseError):
-    """The first model has more parameters than the rows can carry."""
 
 
 def rank_limits(options: Options, rows: Rows) -> tuple[float, float]:

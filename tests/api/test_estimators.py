@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stepwise import StepwiseClassifier, StepwiseRegressor, stepwise
+from stepwise import StepwiseClassifier, StepwiseError, StepwiseRegressor, stepwise
 
 
 @pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning", "ignore:No features were selected")
@@ -41,6 +41,11 @@ def test_in_a_pipeline_and_a_grid_search(as_array):
         "x1",
         "x2",
     ]
+
+
+def test_a_classifier_needs_a_binomial_family():
+    with pytest.raises(StepwiseError, match="binomial"):
+        StepwiseClassifier(family="poisson").fit(numeric(), numeric().y > 0)
 
 
 def test_multiclass_through_an_estimator():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import mixed, numeric
 
-from stepwise import stepwise
+from stepwise import StepwiseError, StepwiseWarning, stepwise
 from stepwise.formula.tokens import backtick
 
 
@@ -83,6 +83,23 @@ def test_what_was_learned_is_reused_and_comes_from_the_rows_in_use(data, term):
     clean = stepwise(f"y ~ {term} + b", data.dropna(), keep=[term, "b"])
     pd.testing.assert_frame_equal(result.coefficients, clean.coefficients)
     np.testing.assert_allclose(result.predict(data[10:13]), result.predict()[:3])
+
+
+@pytest.mark.parametrize("term", ["centred(a)", "a.rank()", "pd.get_dummies(f)", "pd.cut(a, 3)"])
+def test_a_term_that_looks_across_rows_is_not_recomputed_on_others(data, term):
+    def centred(x):
+        return x - x.mean()
+
+    result = stepwise(f"y ~ {term}", data, keep=[term])
+    np.testing.assert_allclose(result.predict(data), result.predict())
+    with pytest.raises(StepwiseError, match="looks across rows"):
+        result.predict(data[:5])
+
+
+def test_a_lag_reads_along_the_new_rows(data):
+    result = stepwise("y ~ a.shift(1)", data, keep=["a.shift(1)"])
+    with pytest.warns(StepwiseWarning, match="1 of 5 rows"):
+        np.testing.assert_allclose(result.predict(data[10:15])[1:], result.predict().loc[11:14])
 
 
 def test_a_comparison_does_not_turn_a_gap_into_false(data):

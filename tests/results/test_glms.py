@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from samples import load, mixed, moves, numeric
 from sklearn.metrics import roc_auc_score
 
-from stepwise import StepwiseError, StepwiseWarning, stepwise
+from stepwise import StepwiseError, StepwiseWarning, compare, stepwise
 from stepwise.engines import newton
 
 families, links = sm.families, sm.families.links
@@ -195,6 +195,27 @@ def test_a_candidate_that_fails_is_shown(birthwt, monkeypatch):
         result = stepwise("low ~ .", birthwt, "forward", family="binomial", link="probit")
     assert "+lwt" not in moves(result)
     assert result.candidates(1).set_index("term").reason["lwt"] == "did not converge"
+
+
+def test_means_that_leave_the_range_are_named():
+    trees, advice = load("datasets/trees"), "impossible mean; try link='log'"
+    result = stepwise("Volume ~ .", trees, family="gamma", min_r2=0.5)
+    assert advice in " ".join(str(result).split())
+    cpus, formula = load("MASS/cpus"), "perf ~ syct + mmin + mmax + cach + chmin + chmax"
+    with pytest.warns(StepwiseWarning, match=advice):
+        stuck = stepwise(formula, cpus, criterion="cv", family="gamma")
+    assert stuck.candidates().reason.str.contains("impossible mean").any()
+    with pytest.warns(StepwiseWarning, match=advice):
+        assert "lowest" not in str(compare(formula, cpus, methods=["aic"], family="gamma"))
+    with pytest.warns(StepwiseWarning, match=f"1 row got NaN.*{advice}"):
+        bounds = result.predict({"Girth": [22.5, 40], "Height": [87, 87]}, "confidence")
+    assert bounds.lower[0] < bounds.fit[0] < bounds.upper[0] == np.inf
+    assert bounds.iloc[1].isna().all()
+
+
+def test_an_offset_that_rules_out_the_usual_start(mtcars):
+    result = stepwise("mpg ~ offset(wt / 10)", mtcars, family="gamma")
+    assert result.coefficients.estimate.item() == pytest.approx(-0.1484, abs=1e-4)  # R's glm
 
 
 def test_notes_on_dispersion_events_and_weights(birthwt):

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from samples import mixed, numeric
 from sklearn.datasets import make_regression
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, train_test_split
 
 from stepwise import StepwiseError, StepwiseWarning, compare, lasso, stepwise
@@ -55,6 +56,15 @@ def test_test_rows_that_cannot_be_scored_are_counted():
         comparison = compare("y ~ a + f", data[:100], test, weights="w", methods=["aic"])
     errors = (comparison.results["aic"].predict(test[1:]) - test.y[1:]) ** 2
     assert comparison.table.mse["aic"] == pytest.approx(np.average(errors, weights=test.w[1:]))
+
+
+def test_the_test_r2_is_scikit_learns(mtcars):
+    train, test = mtcars[mtcars.am == 0], mtcars[mtcars.am == 1]
+    comparison = compare("mpg ~ wt + hp", train, test, ["aic"])
+    expected = r2_score(test.mpg, comparison.results["aic"].predict(test))
+    assert comparison.table.r2["aic"] == pytest.approx(expected)
+    with pytest.warns(StepwiseWarning, match="without weights"):
+        compare("mpg ~ wt + hp", train, test, ["aic"], weights=train.carb)
 
 
 def test_validate_counts_what_plain_reruns_choose():

@@ -180,10 +180,27 @@ def test_a_bad_row_costs_that_row_alone():
         result.predict(new.assign(a="high"))
 
 
+def test_an_empty_cell_cannot_be_predicted(mtcars):
+    is_lost = (mtcars.cyl == 8) & (mtcars.am == 1)
+    for cyl in ("factor(cyl)", "relevel(factor(cyl), 8)"):
+        result = stepwise(f"mpg ~ {cyl} * factor(am)", mtcars[~is_lost], keep=[f"{cyl}:factor(am)"])
+        with pytest.warns(StepwiseWarning, match="2 of 32 rows.*combination"):
+            assert result.predict(mtcars).isna().equals(is_lost.rename("mpg"))
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "wt"}, {"family": "gamma", "link": "log"}])
+def test_robust_refits_still_predict(mtcars, options):
+    model = stepwise("mpg ~ log(hp)", mtcars, **options).model
+    robust = [model.model.fit(cov_type="HC3")]
+    robust += [] if options else [model.get_robustcov_results()]
+    for refit in robust:
+        np.testing.assert_allclose(refit.predict(mtcars), model.fittedvalues, rtol=1e-5)
+
+
 def test_a_least_squares_offset():
     data = mixed()
     result, shifted = stepwise("y ~ a + offset(b)", data), stepwise("I(y - b) ~ a", data)
-    for predicted in (result.predict(data), result.model.predict(data), result.model.predict()):
+    for predicted in (result.predict(data), result.model.predict(data), result.model.fittedvalues):
         np.testing.assert_allclose(predicted, shifted.predict(data) + data.b)
 
 
