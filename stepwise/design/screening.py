@@ -9,6 +9,7 @@ from stepwise.design.values import Coded, Values, gaps
 from stepwise.errors import StepwiseError, listing
 
 MANY_LEVELS = 12  # months may be written as digits; anything more varied is suspect
+UNIQUE_SHARE = 0.9  # of distinct values, in an identifier
 EMPTY = "it is empty"
 CONSTANT = "it is constant"
 
@@ -32,7 +33,7 @@ def useless(name: str, values: Values, gaps_inform: bool) -> str | None:
     if isinstance(values, Coded):
         distinct, filled = len(values.present()), int((values.codes >= 0).sum())
         is_text = distinct > 2 and isinstance(values.levels[0], str)
-        is_unique = is_text and distinct >= 0.9 * filled
+        is_unique = is_text and distinct >= UNIQUE_SHARE * filled
         if is_unique and (_SAVED_INDEX.fullmatch(name) or not _mistyped(values)):
             return "it is an identifier, with nearly all values distinct"
     else:
@@ -91,7 +92,7 @@ def _mistyped(values: Coded) -> str | None:
     if values.declared or not values.levels or not isinstance(values.levels[0], str):
         return None
     present = values.present()
-    all_differ = len(present) > 2 and len(present) >= 0.9 * (values.codes >= 0).sum()
+    all_differ = len(present) > 2 and len(present) >= UNIQUE_SHARE * (values.codes >= 0).sum()
     if len(present) <= MANY_LEVELS and not all_differ:
         return None
     sample = [values.levels[code] for code in present[:: len(present) // 500 + 1]]
