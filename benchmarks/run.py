@@ -1,6 +1,6 @@
 """Rerun the benchmarks and write their tables into docs/benchmarks.md.
 
-python benchmarks/run.py                  everything (about half an hour)
+python benchmarks/run.py                  everything (about a quarter of an hour)
 python benchmarks/run.py races growth     only these tables
 python benchmarks/run.py --job logistic   only the races with this in their name; not saved
 """
