@@ -74,7 +74,7 @@ def vector(raw: Foreign, name: str) -> Vector:
         return _from_arrow(series, name)
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        coded = from_codes(series.cat.codes.to_numpy(), list(dtype.categories))
+        coded = from_codes(series.array.codes, dtype.categories.tolist())
         return replace(coded, declared=True, ordered=True, is_ranked=bool(dtype.ordered))
     if dtype.kind in "fiu":
         return series.to_numpy(float, na_value=np.nan)
@@ -106,6 +106,8 @@ def tidy_level(level: Level) -> Level:
 
     Blank text is a gap, so None.
     """
+    if type(level) is int:  # numbered groups may be very many
+        return level
     if isinstance(level, np.generic):
         level = level.item()
     if isinstance(level, bytes):

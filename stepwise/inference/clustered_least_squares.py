@@ -4,96 +4,15 @@ A recipe is a combination of the columns and the target. The target's residual h
 each column's part outside the model. Moving one column changes them all by multiples of one recipe.
 """
 
-from itertools import pairwise
-from typing import Protocol
-
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
-from stepwise.data.blocks import Block
 from stepwise.data.reduction import MAX_INFLATION
-from stepwise.data.rows import Rows
-from stepwise.inference.clusters import cluster_codes
+from stepwise.inference.cluster_products import cluster_products
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.ols.qr import squares
 
 MAX_CELLS = 20_000_000  # of the copy of the data that this keeps
-
-
-class ClusterProducts(Protocol):
-    """Each cluster's X'X, of the columns and then the target."""
-
-    def times(self, recipe: Floats) -> Floats:
-        """(clusters, columns + 1)"""
-
-    def diagonals(self) -> Floats:
-        """(clusters, columns + 1)"""
-
-    def squares(self, recipes: Floats) -> Floats:
-        """(clusters, recipes) sums of squares."""
-
-
-class FormedProducts:
-    """For large clusters, whose products are hardly more than their rows."""
-
-    def __init__(self, block: Block, codes: Ints) -> None:
-        ends, size = np.bincount(codes).cumsum().tolist(), block.design.layout.size + 1
-        order = codes.astype(np.min_scalar_type(len(ends))).argsort(kind="stable")  # a radix sort
-        rows = np.arange(len(block.sample.y))[block.rows][order]
-        x = Block(block.design, block.sample, rows).whitened()
-        # Column first, so that a recipe reads only the columns that it uses.
-        self._products = np.empty((size, len(ends), size))
-        for cluster, (start, end) in enumerate(pairwise([0, *ends])):
-            own = x[:, start:end]
-            # Without the copy NumPy mirrors a triangle, which is slower at this size.
-            np.matmul(own, own.T.copy(), out=self._products[:, cluster])
-
-    def times(self, recipe: Floats) -> Floats:
-        from scipy.sparse import csr_array
-
-        (used,), size = recipe.nonzero(), len(recipe)
-        is_sparse = 2 * len(used) < size
-        row = csr_array((recipe[used], used, [0, len(used)]), (1, size)) if is_sparse else recipe
-        return (row @ self._products.reshape(size, -1)).reshape(-1, size)
-
-    def diagonals(self) -> Floats:
-        return self._products.diagonal(axis1=0, axis2=2).copy()
-
-    def squares(self, recipes: Floats) -> Floats:
-        mixed = recipes @ self._products.reshape(recipes.shape[1], -1)
-        return np.einsum("rgi,ri->gr", mixed.reshape(len(recipes), -1, recipes.shape[1]), recipes)
-
-
-class ImpliedProducts:
-    """For small clusters: each use is a pass over the rows."""
-
-    def __init__(self, block: Block, codes: Ints) -> None:
-        from scipy.sparse import csc_array
-
-        self._x = np.ascontiguousarray(block.whitened().T)
-        self._members = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-
-    def times(self, recipe: Floats) -> Floats:
-        self._members.data = self._x @ recipe
-        return self._members @ self._x
-
-    def diagonals(self) -> Floats:
-        return self._sums(np.square(self._x))
-
-    def squares(self, recipes: Floats) -> Floats:
-        mixed = self._x @ recipes.T
-        return self._sums(np.square(mixed, out=mixed))
-
-    def _sums(self, values: Floats) -> Floats:
-        self._members.data = np.ones(len(values))
-        return self._members @ values
-
-
-def cluster_products(rows: Rows) -> ClusterProducts:
-    block = rows.whole("A clustered search")
-    codes, labels = cluster_codes(block)
-    is_large = len(labels) * (rows.design.layout.size + 1) <= 1.5 * rows.n
-    return (FormedProducts if is_large else ImpliedProducts)(block, codes)
 
 
 class ClusteredLeastSquares:
@@ -102,9 +21,9 @@ class ClusteredLeastSquares:
     def __init__(self, model: LeastSquares) -> None:
         self._products, self._norms = cluster_products(model.rows), model.reduced.norms
         self._columns: set[int] | None = None  # of the fit that the next three belong to
-        self._recipes: Floats = np.zeros(0)
+        self._recipes: Floats = np.zeros(0)  # (columns + 1, columns + 1)
         self._scores: Floats = np.zeros(0)  # (clusters, columns + 1) times the residual
-        self._squares: Floats = np.zeros(0)  # and of each recipe
+        self._squares: Floats = np.zeros(0)  # (clusters, columns + 1) of each recipe
 
     @staticmethod
     def suits(fit: LeastSquaresFit) -> bool:
@@ -129,14 +48,22 @@ class ClusteredLeastSquares:
         bread[columns] = factor.T @ factor
         return scores @ bread
 
+    def removals(self, fit: LeastSquaresFit) -> Floats:
+        """(k,) Wald statistics, uncorrected. The intercept's is that of the centred target."""
+        errors = np.sqrt(squares(self.influences(fit).T)) * self._norms[fit.qr.columns]
+        with np.errstate(all="ignore"):
+            return (fit.qr.beta / errors) ** 2
+
     def additions(self, fit: LeastSquaresFit, columns: Ints) -> Floats:
         """(columns,) Wald statistics, uncorrected. NaN for a column too near the span to tell."""
         self._follow(fit)
-        pulls, spreads = self._scores @ self._recipes[columns].T, self._squares[:, columns]
-        pull, spread = pulls.sum(axis=0), spreads.sum(axis=0)
+        pulls, spreads = self._scores @ self._recipes.T.copy(), self._squares
+        ones = np.ones(len(pulls))
+        pull, spread = ones @ pulls, ones @ spreads
         with np.errstate(all="ignore"):
             pulls -= spreads * (pull / spread)
-            statistics = pull**2 / squares(pulls.T)
+            pull, spread = pull[columns], spread[columns]
+            statistics = pull**2 / squares(pulls.T)[columns]
             is_clear = spread * MAX_INFLATION > self._norms[columns] ** 2
             is_clear &= pull**2 / spread < fit.qr.rss * (1 - 1e-4)
         return np.where(is_clear, statistics, np.nan)
@@ -158,7 +85,7 @@ class ClusteredLeastSquares:
             smaller = self._recipes if column in columns else recipes
             turn = self._products.times(smaller[column])
             shares = recipes[:, column] - self._recipes[:, column]
-            self._squares += turn @ ((recipes + self._recipes) * shares[:, None]).T
+            self._squares += turn @ ((recipes + self._recipes).T * shares)
             self._scores += np.multiply(turn, shares[-1], out=turn)
         else:
             self._squares = self._products.squares(recipes)

@@ -48,6 +48,14 @@ def cluster_codes(block: Block) -> tuple[Ints, np.ndarray]:
     return block.memo["clusters"]
 
 
+def by_cluster(rows: Rows) -> Rows:
+    """With each cluster's rows together, where they are at hand, which makes their sums quick."""
+    if not rows.in_memory:
+        return rows
+    codes = cluster_codes(rows.whole("A clustered search"))[0]
+    return rows if (np.diff(codes) >= 0).all() else rows.take(codes.argsort(kind="stable"))
+
+
 def n_clusters(rows: Rows) -> int:
     return len(rows.total(_labels, _union))
 

@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
+from stepwise.data.rows import Rows
 from stepwise.inference.clustered_least_squares import ClusteredLeastSquares
+from stepwise.inference.clusters import by_cluster
 from stepwise.inference.covariances import HC0, Clustered
 from stepwise.inference.wald_bounds import classical_bounds, sandwich_bounds
 from stepwise.models.base import Fit, Model
@@ -34,11 +36,19 @@ class Screen(NamedTuple):
 class Shortcut:
     """This one takes none."""
 
+    _by_cluster: Rows | None = None
+
     def __init__(self, covariance: Covariance) -> None:
         self.covariance = covariance
 
     def estimates(self, fit: Fit) -> Estimates:
         return self.covariance.estimates(fit)
+
+    def removals(self, fit: Fit, terms: Ints, df: Ints) -> Screen:
+        estimates = self.estimates(fit)
+        tested = estimates.wald_each(terms)
+        tested.statistic[estimates.widths(terms) != df] = np.nan  # it has aliases
+        return Screen(tested, True)
 
     def additions(self, fit: Fit, terms: Ints, df: Ints) -> Screen:
         return Screen.unknown(df)
@@ -50,9 +60,10 @@ class Shortcut:
             return Screen.unknown(df)
         bounds = np.full(len(df), np.nan)
         if isinstance(covariance, Clustered):
-            bounds[single] = sandwich_bounds(fit, columns, True) / covariance.correction(fit)
+            rows = self._by_cluster = self._by_cluster or by_cluster(fit.model.rows)
+            bounds[single] = sandwich_bounds(fit, columns, rows, True) / covariance.correction(fit)
         elif is_rowwise:  # HC1 to HC3 only enlarge the errors of HC0
-            bounds[single] = sandwich_bounds(fit, columns, False)
+            bounds[single] = sandwich_bounds(fit, columns, fit.model.rows, False)
         return Screen(Tested.of(bounds, df, covariance.df_resid(fit)), False)
 
 
@@ -66,6 +77,16 @@ class LeastSquaresShortcut(Shortcut):
             return covariance.estimates(fit)
         factor: Floats = clustered.influences(fit) * covariance.correction(fit) ** 0.5
         return fit.estimates.with_vcov(Robust(factor, fit.unscaled), covariance.df_resid(fit))
+
+    def removals(self, fit: Fit, terms: Ints, df: Ints) -> Screen:
+        assert isinstance(fit, LeastSquaresFit)
+        covariance, model = self.covariance, fit.model
+        is_plain = model.layout.is_simple and not len(fit.qr.aliased)
+        if not (is_plain and isinstance(covariance, Clustered) and (own := self._following(fit))):
+            return super().removals(fit, terms, df)
+        statistics = own.removals(fit)[model.positions(fit.qr)[model.layout.starts[terms]]]
+        statistics /= covariance.correction(fit)
+        return Screen(Tested.of(statistics, df, covariance.df_resid(fit)), True)
 
     def additions(self, fit: Fit, terms: Ints, df: Ints) -> Screen:
         assert isinstance(fit, LeastSquaresFit)

@@ -59,8 +59,8 @@ class RatioCandidates(TestedCandidates):
 class ScreenedCandidates(TestedCandidates):
     """Wald or score tests, of removals or of additions. Of the statistics, only ranks are known.
 
-    A move is fitted if its screen has no figure, or once it contends. Only a contender becomes
-    `exact`, since any other may yet fail to converge.
+    A move is fitted if its screen has no figure, or once it contends. Where a fit may fail to
+    converge, only a contender becomes `exact`.
     """
 
     def __init__(
@@ -78,11 +78,13 @@ class ScreenedCandidates(TestedCandidates):
         self.tested, is_exact = screen(fit, moves, df)
         self._fits: dict[int, Fit] = {}
         self.exact = (df == 0) | (ranks > max(model.max_rank(1), fit.stats.rank))  # nothing to test
-        if self.exact.any():
+        if np.count_nonzero(self.exact):
             self.tested.put(self.exact.nonzero()[0], Tested.of(0.0, 0))
         unknown = np.isnan(self.tested.statistic)
-        self._is_tested = self.exact | (is_exact & ~unknown)
-        self._fit(np.flatnonzero(unknown & ~self.exact))
+        self._is_tested = self.exact | (is_exact > unknown)
+        self._fit((unknown > self.exact).nonzero()[0])
+        if not model.may_fail:
+            self.exact = self._is_tested
 
     def refine(self, contenders: Ints) -> None:
         move = contenders.item(0)
@@ -94,7 +96,7 @@ class ScreenedCandidates(TestedCandidates):
 
     def after(self, move: int) -> Fit:
         fit = self._fitted(move)
-        self._remember(self.fit, self.terms.item(move), self.tested.take(np.array([move])))
+        self._remember(self.fit, self.terms.item(move), self.tested.take(slice(move, move + 1)))
         return fit
 
     def _fitted(self, move: int) -> Fit:
@@ -106,13 +108,9 @@ class ScreenedCandidates(TestedCandidates):
         if not len(moves):
             return
         fit, terms, is_removal = self.fit, self.terms[moves], bool(len(self.moves.removals))
-        # The model's own table gives each fit a warm start.
-        table = (fit.model.drop1 if is_removal else fit.model.add1)(fit, terms)
-        if not fit.model.rows.in_memory:
-            table.refine(np.flatnonzero(~table.exact))  # all in the same passes
-        for at, move in enumerate(moves.tolist()):
-            self._fits[move] = other = table.after(at)
-            self.failed[move] = table.failed[at]
+        others = fit.model.move_each(fit, Moves(terms) if is_removal else Moves(additions=terms))
+        for at, (move, other) in enumerate(zip(moves.tolist(), others, strict=True)):
+            self._fits[move], self.failed[move] = other, not other.converged
             if not (self.failed[move] or self._is_tested[move]):
                 pair = (other, fit) if is_removal else (fit, other)
                 self.tested.put(moves[at : at + 1], self._between(*pair))

@@ -99,12 +99,8 @@ class Wald(Test):
         if not len(df):  # as where a backward search has removed every term
             return Screen.unknown(df)
         shortcut = shortcut_for(fit.model, self.covariance)
-        if not len(moves.removals):
-            return shortcut.additions(fit, moves.additions, df)
-        estimates = shortcut.estimates(fit)
-        tested = estimates.wald_each(moves.removals)
-        tested.statistic[estimates.widths(moves.removals) != df] = np.nan  # it has aliases
-        return Screen(tested, True)
+        screen = shortcut.removals if len(moves.removals) else shortcut.additions
+        return screen(fit, moves.terms(), df)
 
 
 class Score(Test):

@@ -7,8 +7,8 @@ refit moves no predictor by more than t = -log(1 - u), and the coefficients by n
 Everything in the refit is then within a known factor of the one-step estimate. Least squares has
 constant weights, which is the case u = 0.
 
-That rules out weak additions. The strong ones take a second Newton step, and the same argument
-holds from there, with what is left of the score in place of b.
+That rules out weak additions. The strong ones are measured at the end of their Newton step, or of
+further ones, and the same argument holds from there, with what is left of the score in place of b.
 """
 
 import operator
@@ -19,7 +19,7 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
-from stepwise.data.rows import Combine, Total
+from stepwise.data.rows import Combine, Rows, Total
 from stepwise.inference.clusters import ClusterSums, cluster_codes, combine
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.curvature import curvature
@@ -28,6 +28,7 @@ from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.ols.qr import squares
 
 _SLACK = 1 + 1e-4  # for rounding, and the error of convergence
+_NEWTON_STEPS = 3
 
 
 class Spread(NamedTuple):
@@ -65,7 +66,7 @@ class OneStepScores(NamedTuple):
 
     def longest(self, block: Block) -> Floats:
         """(c,) R²"""
-        x, z = self._whitened(block)
+        x, z, _ = self._whitened(block)
         z *= z
         z += squares(x.T)
         return z.max(axis=1)
@@ -73,9 +74,9 @@ class OneStepScores(NamedTuple):
     def by_row(self, block: Block) -> tuple[Floats, Floats]:
         """R², and (2c + k + 1, rows): the entering columns' scores and information, the current
         ones' scores, and the trace of their information."""
-        (x, z), c = self._whitened(block), len(self.columns)
-        current, leverages = self.current, squares(x.T)
-        _, score, weights = current.family.working(block.y, current.eta(block), block.weights)
+        (x, z, eta), c = self._whitened(block), len(self.columns)
+        leverages = squares(x.T)
+        _, score, weights = self.current.family.working(block.y, eta, block.weights)
         values = np.empty((2 * c + len(x) + 1, len(block)))
         np.multiply(z, score, out=values[:c])
         np.multiply(np.square(z, out=z), weights, out=values[c : 2 * c])
@@ -97,7 +98,7 @@ class OneStepScores(NamedTuple):
     def at(self, points: Floats, is_clustered: bool | None, block: Block) -> tuple[Floats, Total]:
         """At (c, k + 1) changes to the coefficients: each one's information with its score below
         it, and for a sandwich the clusters' scores or the rows' meat."""
-        (x, z), family, start = self._whitened(block), self.current.family, self.current.eta(block)
+        (x, z, start), family = self._whitened(block), self.current.family
         both, weights = np.vstack([x, z[0]]), 1.0 if block.weights is None else block.weights
         slopes, parts = np.empty((len(points), len(both) + 1, len(both))), []
         with np.errstate(all="ignore"):
@@ -117,24 +118,29 @@ class OneStepScores(NamedTuple):
             return slopes, [ClusterSums(cluster_codes(block)[1], np.vstack(parts))]
         return slopes, [np.array(parts)]
 
-    def _whitened(self, block: Block) -> tuple[Floats, Floats]:
-        x, z = self.whitener @ block.x(self.current.columns), block.x(self.columns)
+    def _whitened(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        """The current columns, the entering ones, and the linear predictor."""
+        x, z = block.x(self.current.columns), block.x(self.columns)
+        x, eta = self.whitener @ x, self.current.beta @ x + block.offset
         z -= self.coordinates @ x
         z *= 1 / self.lengths[:, None]
-        return x, z
+        return x, z, eta
 
 
 def classical_bounds(fit: FamilyFit, columns: Ints) -> Floats:
     """(columns,) for a canonical link and a fixed scale. NaN where there is no bound."""
-    scores = _one_step(fit, columns)
+    scores = _one_step(fit, columns, fit.model.rows)
     longest, b = fit.model.rows.sum(scores.longest, np.maximum), np.abs(scores.steps)
     bounds = _Reach.of(longest, b).step ** 2 * _SLACK
-    return _tightened(fit, scores, longest, bounds, b**2, None)
+    return _tightened(fit.model.rows, scores, longest, bounds, b**2, None)
 
 
-def sandwich_bounds(fit: FamilyFit, columns: Ints, is_clustered: bool) -> Floats:
-    """The same with an uncorrected sandwich over the clusters, or else the rows."""
-    scores, rows = _one_step(fit, columns), fit.model.rows
+def sandwich_bounds(fit: FamilyFit, columns: Ints, rows: Rows, is_clustered: bool) -> Floats:
+    """The same with an uncorrected sandwich over the clusters, or else the rows.
+
+    `rows` are the fit's, in any order.
+    """
+    scores = _one_step(fit, columns, rows)
     if is_clustered:
         longest, sums = rows.sum(partial(_by_cluster, scores), partial(_join, np.maximum, combine))
         spreads = [scores.spread(ClusterSums.merged(sums).sums)]
@@ -154,11 +160,11 @@ def sandwich_bounds(fit: FamilyFit, columns: Ints, is_clustered: bool) -> Floats
     bounds = (step / np.where(error > 1e-4 * np.sqrt(before), error, np.nan)) ** 2 * _SLACK
     if is_linear:
         return bounds
-    return _tightened(fit, scores, longest, bounds, b**2 / (after + 1e-300), is_clustered)
+    return _tightened(rows, scores, longest, bounds, b**2 / (after + 1e-300), is_clustered)
 
 
 def _tightened(
-    fit: FamilyFit,
+    rows: Rows,
     scores: OneStepScores,
     longest: Floats,
     bounds: Floats,
@@ -166,30 +172,35 @@ def _tightened(
     is_clustered: bool | None,
 ) -> Floats:
     """Closer bounds for the additions that might win. `is_clustered` is None with no sandwich."""
-    bar = max(np.fmax.reduce(guesses, initial=0) / 2, 2)
-    chosen = np.flatnonzero(~(bounds < bar) & np.isfinite(scores.steps))
-    if len(chosen) < 2:
-        return bounds
-    scores, rows, size = scores.take(chosen), fit.model.rows, len(scores.whitener) + 1
-    points = np.outer(scores.steps, np.eye(size)[-1])
-    slopes, _ = rows.sum(partial(scores.at, points, None), partial(_join, np.add, operator.add))
-    points += _newton(slopes)[0]
-    joined = partial(_join, np.add, combine if is_clustered else operator.add)
-    slopes, parts = rows.sum(partial(scores.at, points, is_clustered), joined)
-    further, inverse, least = _newton(slopes)
-    left = np.sqrt(np.abs(np.einsum("ci,ci->c", further, slopes[:, -1])))
-    step, at_end, mean = _Reach.of(longest[chosen] / least, left)
-    own = np.sqrt(inverse[:, -1, -1])
-    error = own / np.sqrt(at_end)
-    if is_clustered is not None:
-        if is_clustered:
-            sums = ClusterSums.merged(parts).sums.reshape(len(chosen), size, -1)
-            parts = [sums @ sums.swapaxes(1, 2)]
-        pulled = inverse @ np.sum(parts, axis=0)
-        moved = (at_end - 1) * np.sqrt(np.einsum("cii->c", pulled)) + at_end * mean * step
-        error = np.sqrt(np.abs(np.einsum("ci,ci->c", pulled[:, -1], inverse[:, -1]))) - own * moved
-    closer = (np.abs(points[:, -1]) + own * step) / np.where(error > 1e-4 * own, error, np.nan)
-    bounds[chosen] = np.fmin(bounds[chosen], closer**2 * _SLACK)
+    bar, size = max(np.fmax.reduce(guesses, initial=0) / 2, 2), len(scores.whitener) + 1
+    points, is_open = np.outer(scores.steps, np.eye(size)[-1]), np.isfinite(scores.steps)
+    for _ in range(_NEWTON_STEPS):
+        chosen = np.flatnonzero(is_open & ~(bounds < bar))
+        if len(chosen) < 2:
+            break
+        at = partial(scores.take(chosen).at, points[chosen], is_clustered)
+        slopes, parts = rows.sum(
+            at, partial(_join, np.add, combine if is_clustered else operator.add)
+        )
+        further, inverse, least = _newton(slopes)
+        left = np.sqrt(np.abs(np.einsum("ci,ci->c", further, slopes[:, -1])))
+        step, at_end, mean = _Reach.of(longest[chosen] / least, left)
+        own = error = np.sqrt(inverse[:, -1, -1])
+        moved = 1 - 1 / np.sqrt(at_end)
+        if is_clustered is not None:
+            if is_clustered:
+                sums = ClusterSums.merged(parts).sums.reshape(len(chosen), size, -1)
+                parts = [sums @ sums.swapaxes(1, 2)]
+            pulled = inverse @ np.sum(parts, axis=0)
+            moved = (at_end - 1) * np.sqrt(np.einsum("cii->c", pulled)) + at_end * mean * step
+            error = np.sqrt(np.abs(np.einsum("ci,ci->c", pulled[:, -1], inverse[:, -1])))
+        least_error = np.where(error - own * moved > 1e-4 * own, error - own * moved, np.nan)
+        closer = (np.abs(points[chosen, -1]) + own * step) / least_error
+        bounds[chosen] = np.fmin(bounds[chosen], closer**2 * _SLACK)
+        points[chosen] += further
+        is_open[chosen] = left > 1e-2  # the others have nothing to gain from another step
+        with np.errstate(all="ignore"):
+            bar = max(np.fmax.reduce((points[chosen, -1] / error) ** 2, initial=0), 2)
     return bounds
 
 
@@ -203,10 +214,10 @@ def _newton(slopes: Floats) -> tuple[Floats, Floats, Floats]:
     return np.einsum("cij,cj->ci", inverse, slopes[:, -1]), inverse, strengths[:, 0]
 
 
-def _one_step(fit: FamilyFit, columns: Ints) -> OneStepScores:
+def _one_step(fit: FamilyFit, columns: Ints, rows: Rows) -> OneStepScores:
     current = fit.predictor
     measure = partial(curvature, current, columns, [], 0.0, False)
-    information, cross, score, own, _ = fit.model.rows.sum(measure)
+    information, cross, score, own, _ = rows.sum(measure)
     whitener = Factored.from_information(information).factor
     coordinates = cross @ whitener.T
     left = own - squares(coordinates)

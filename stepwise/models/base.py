@@ -195,6 +195,7 @@ class Model(Generic[F]):
     extra_parameters = 0  # beyond the rank, that information criteria count: a theta, variances
     counts_scale = False  # whether those include the scale
     null_rank = 1
+    may_fail = True  # whether a fit may not converge
     max_models, max_subset_terms = 20_000, 40  # the reach of a best-subset search
     max_start = float("inf")  # the most parameters that a search may start from
 
@@ -208,6 +209,13 @@ class Model(Generic[F]):
     def move(self, fit: F, term: int) -> F:
         """Add the term, or remove it."""
         return self.fit(fit.terms_after(term))
+
+    def move_each(self, fit: F, moves: Moves) -> list[Fit]:
+        """The fit after each move, with whatever warm starts the model's own table gives."""
+        table = self.candidates(fit, moves)
+        if not self.rows.in_memory:
+            table.refine(np.flatnonzero(~table.exact))  # all in the same passes
+        return [table.after(move) for move in range(len(table.terms))]
 
     def candidates(self, fit: F, moves: Moves) -> Candidates:
         return Refitted(fit, moves)

@@ -22,14 +22,13 @@ class Tested(NamedTuple):
     @classmethod
     def of(cls, chi2: ArrayLike, df: ArrayLike, df_resid: ArrayLike = np.inf) -> "Tested":
         """From statistics on the χ² scale. A test on no degrees of freedom is NaN."""
-        zeros = np.zeros(np.broadcast_shapes(np.shape(chi2), np.shape(df), (1,)))
-        tested, rest = zeros + np.asarray(df, float), zeros + np.asarray(df_resid, float)
-        statistic = np.where(tested > 0, np.maximum(chi2, 0), np.nan)
-        with np.errstate(all="ignore"):
-            if np.isinf(rest).all():
-                return cls(statistic, tested, rest, log_chi2_tail(statistic, tested))
-            statistic /= tested
-            return cls(statistic, tested, rest, log_f_tail(statistic, tested, rest.clip(max=1e12)))
+        statistic, tested, rest = np.empty((3, np.broadcast(chi2, df).size))
+        statistic[:], tested[:], rest[:] = np.maximum(chi2, 0), df, df_resid
+        statistic[~(tested > 0)] = np.nan
+        if np.count_nonzero(np.isinf(rest)) == len(rest):
+            return cls(statistic, tested, rest, log_chi2_tail(statistic, tested))
+        statistic /= tested
+        return cls(statistic, tested, rest, log_f_tail(statistic, tested, np.minimum(rest, 1e12)))
 
     @classmethod
     def join(cls, many: "list[Tested]") -> "Tested":
@@ -51,12 +50,13 @@ class Tested(NamedTuple):
             values[which] = new
 
 
+@np.errstate(all="ignore")
 def log_chi2_tail(statistic: Floats, df: Floats) -> Floats:
     from scipy.special import chdtrc, gammaln
 
     tail = chdtrc(df, statistic)
     logs, far = np.log(np.maximum(tail, _SMALLEST)), tail < _SMALLEST
-    if far.any():
+    if np.count_nonzero(far):
         a, x = df[far] / 2, statistic[far] / 2
         fraction = x + 2 * _DEPTH + 1 - a
         for i in range(_DEPTH, 0, -1):
@@ -65,12 +65,13 @@ def log_chi2_tail(statistic: Floats, df: Floats) -> Floats:
     return logs
 
 
+@np.errstate(all="ignore")
 def log_f_tail(statistic: Floats, df: Floats, residual_df: Floats) -> Floats:
     from scipy.special import betaln, fdtrc
 
     tail = fdtrc(df, residual_df, statistic)
     logs, far = np.log(np.maximum(tail, _SMALLEST)), tail < _SMALLEST
-    if far.any():
+    if np.count_nonzero(far):
         a, b = residual_df[far] / 2, df[far] / 2
         x = a / (a + b * np.minimum(statistic[far], 1e290))
         fraction = np.ones_like(x)

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 
 from stepwise.arrays import Ints
 from stepwise.data.blocks import Block
@@ -166,8 +167,8 @@ class Folds:
         return [(units.subset(train), units.subset(test)) for train, test in splits]
 
     def _require_enough(self, rows: Rows) -> None:
-        if self.is_grouped:
-            size = int(self._group_codes(rows).max()) + 1
+        if self._groups is not None:
+            size = len(pd.unique(rows.gather(self._groups)))
         else:
             size = rows.n if rows.counts is None else rows.counts.total
         if size < 2:

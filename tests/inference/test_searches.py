@@ -1,6 +1,7 @@
 """Searches by Wald and score tests: the shortcuts against refits, and both against statsmodels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -124,3 +125,22 @@ def test_groups_leave_an_aic_path_alone_and_cluster_its_tests():
 def test_refusals(options, message):
     with pytest.raises(StepwiseError, match=message):
         stepwise("y ~ .", numeric(), **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bounds_hold_for_many_strong_rivals(seed):
+    random, n = np.random.default_rng(seed), [150, 600, 2500][seed % 3]
+    family, cov = ["binomial", "poisson"][seed % 2], COVS[seed % len(COVS)]
+    x = random.standard_t(6, (n, 8)) + random.normal(size=(n, 1))
+    eta = x @ random.normal(0, 0.25, 8)
+    y = random.random(n) < 1 / (1 + np.exp(-2 * eta))
+    y = random.poisson(np.exp(eta.clip(max=3))) if family == "poisson" else y * 1
+    frame = pd.DataFrame(x, columns=list("abcdefgh"))
+    frame = frame.assign(y=y, few=random.integers(12, size=n), many=random.permutation(n) // 2)
+    result = stepwise("y ~ . - few - many", frame, family=family, **cov)
+    test, additions = result.plan.tests.entry, np.arange(2, 8)
+    fit = result.search_path.search.model.fit((0, 1))
+    bounds = test.screen(fit, Moves(additions=additions), np.ones(6, int)).tested.statistic
+    exact = [test.covariance.estimates(fit.model.move(fit, t)).wald([t])[0][0] for t in additions]
+    assert np.isfinite(bounds).any()
+    assert not (bounds < np.array(exact) * (1 - 1e-9)).any()

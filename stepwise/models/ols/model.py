@@ -11,7 +11,7 @@ from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import Figure, Model, Moves, Statistics, Terms
+from stepwise.models.base import Figure, Fit, Model, Moves, Statistics, Terms
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.diagnostics import binary_response
 from stepwise.models.glm.fit import FamilyFit
@@ -88,6 +88,7 @@ class LeastSquares(Model[LeastSquaresFit]):
     """Other kinds use it too, to settle which columns are aliased."""
 
     max_models, max_subset_terms = 300_000, 150
+    may_fail = False
 
     def __init__(
         self, kind: Kind, rows: Rows, lazy: bool = False, reduced: ReducedDesign | None = None
@@ -118,8 +119,16 @@ class LeastSquares(Model[LeastSquaresFit]):
         qr = update(fit.qr, self.layout.columns([term]))
         return LeastSquaresFit(self, fit.terms_after(term), qr)
 
+    def move_each(self, fit: LeastSquaresFit, moves: Moves) -> list[Fit]:
+        return [self.move(fit, term) for term in moves.terms().tolist()]
+
     def candidates(self, fit: LeastSquaresFit, moves: Moves) -> LinearCandidates:
         return LinearCandidates(fit, moves)
+
+    def ranks(self, fit: LeastSquaresFit, moves: Moves) -> Ints:
+        if len(moves.additions) or len(fit.qr.aliased):
+            return super().ranks(fit, moves)
+        return fit.stats.rank - self.layout.widths[moves.removals]
 
     def with_last(
         self, fit: LeastSquaresFit, terms: Collection[int], n_estimated: int
