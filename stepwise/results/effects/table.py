@@ -25,6 +25,8 @@ from stepwise.selection.terms import find_terms
 Per: TypeAlias = Mapping[str, float] | None
 Amounts: TypeAlias = dict[Covariate, float]
 
+_STEEPEST = 20.0  # the log of a ratio of some 500 million
+
 
 class Line(NamedTuple):
     """An effect in one equation, on the scale of the linear predictor."""
@@ -167,13 +169,27 @@ class Effects:
         return amounts
 
     def round_amounts(self, widest: float) -> Amounts:
-        """Powers of ten near the spreads that are tiny or over `widest`, so that effects show."""
+        """Powers of ten near the spreads that are tiny or over `widest`, so that effects show.
+
+        Where the ratio would still be astronomical, the amount follows the slope instead.
+        """
         amounts = {}
         for covariate in self.contrasts.covariates.values():
             spread = covariate.slope_spread
             if spread > 0 and not 0.01 < spread < widest:
                 amounts[covariate] = 10.0 ** round(np.log10(spread))
-        return amounts
+            slope = self._steepest(covariate) if spread > 0 and self.is_ratio else 0.0
+            if slope * amounts.get(covariate, 1) > _STEEPEST:
+                is_legible = 0.01 < slope < _STEEPEST
+                amounts[covariate] = 1 if is_legible else 10.0 ** round(-np.log10(slope))
+        return {covariate: amount for covariate, amount in amounts.items() if amount != 1}
+
+    def _steepest(self, covariate: Covariate) -> float:
+        """Its largest finite coefficient."""
+        estimates = self.estimates
+        terms = [each.term for each in self.contrasts.pieces if [*each.covariates] == [covariate]]
+        at = np.setdiff1d(estimates.parameters_of(terms), estimates.infinite).astype(int)
+        return float(np.abs(estimates.values[at]).max(initial=0))
 
     def _counts(self, effect: Effect) -> dict[str, object]:
         if (totals := self.totals(effect)) is None:
