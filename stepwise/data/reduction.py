@@ -1,19 +1,27 @@
 """Shrinks many rows to a small triangular factor that has the same least-squares fits."""
 
+from functools import partial
+
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
-from stepwise.data.rows import Rows
+from stepwise.data.rows import Measure, Rows
 
 # A cross-product loses log10(VIF) of its 16 digits. Past this, only QR is accurate enough.
 MAX_INFLATION = 1e6
+_EXACT = 1e-23  # the share of its square by which an exactly aliased column may miss
+_CHEAP_QR = 10_000_000  # rows times columns squared
+_DIRECT = 128  # the most columns to try to factorise in one call
 
 
 def reduce_rows(rows: Rows) -> Floats:
     """F of shape (columns + 1, at most as many) with F F' = X X', for X of `Block.whitened`."""
     if rows.factor is None and rows.n > rows.design.layout.size:
-        rows.factor = trusted_cholesky(rows.total(cross_product))
+        gram = rows.total(cross_product)
+        rows.factor = trusted_cholesky(gram)
+        if rows.factor is None and rows.in_memory:
+            rows.factor = aliased_cholesky(gram, rows, Block.whitened)
     if rows.factor is None:
         # Merging the folds' triangles costs more than a fresh QR, unless the rows are very many.
         is_short = rows.in_memory and rows.n < 20 * rows.design.layout.size
@@ -55,6 +63,51 @@ def trusted_cholesky(gram: Floats) -> Floats | None:
     return factor * norms[:, None]
 
 
+def aliased_cholesky(gram: Floats, rows: Rows, columns: Measure) -> Floats | None:
+    """The fast factor where some columns are exactly combinations of others, as factors often are.
+
+    A cross-product cannot tell exactly from nearly, so the combinations are checked on the rows.
+    """
+    squares = gram.diagonal()
+    is_sound = (squares == 0) | ((squares > 1e-200) & (squares < 1e200))
+    if rows.n * len(gram) ** 2 < _CHEAP_QR or not is_sound.all():
+        return None
+    norms = np.sqrt(np.where(squares > 0, squares, 1))
+    unit = gram / norms / norms[:, None]
+    kept, root = inverse_root(unit, np.full(len(gram), 1e-9))
+    if np.einsum("ij,ij->j", root, root).max(initial=0) > MAX_INFLATION:
+        return None
+    factor = np.zeros(gram.shape)
+    factor[:, : len(kept)] = unit[:, kept] @ root.T
+    aliased = np.setdiff1d(np.arange(len(gram)), kept)
+    relations = np.eye(len(gram))[aliased]
+    relations[:, kept] = -factor[aliased, : len(kept)] @ root
+    misses = rows.sum(partial(_misses, columns, relations / norms))
+    # A column of tiny values has a zero square, and must not pass for one of zeros.
+    is_exact = (misses <= _EXACT * (squares[aliased] > 0)).all()
+    return factor * norms[:, None] if is_exact else None
+
+
+def inverse_root(gram: Floats, floors: Floats) -> tuple[Ints, Floats]:
+    """The columns that earlier ones do not span, and the inverse of their Cholesky factor."""
+    alive = np.flatnonzero(gram.diagonal() > floors)
+    if not len(alive):
+        return alive, np.zeros((0, 0))
+    if len(alive) < len(floors):
+        kept, root = inverse_root(gram[np.ix_(alive, alive)], floors[alive])
+        return alive[kept], root
+    if len(floors) <= _DIRECT and (lower := _cholesky_above(gram, floors)) is not None:
+        return alive, invert_lower(lower)
+    half = len(floors) // 2
+    first, top = inverse_root(gram[:half, :half], floors[:half])
+    lower = gram[half:, first] @ top.T
+    second, bottom = inverse_root(gram[half:, half:] - lower @ lower.T, floors[half:])
+    root = np.zeros((len(first) + len(second),) * 2)
+    root[: len(first), : len(first)], root[len(first) :, len(first) :] = top, bottom
+    root[len(first) :, : len(first)] = -bottom @ (lower[second] @ top)
+    return np.concatenate([first, half + second]), root
+
+
 def invert_lower(lower: Floats) -> Floats:
     """The inverse of a lower-triangular matrix, by halves.
 
@@ -73,6 +126,20 @@ def invert_lower(lower: Floats) -> Floats:
 def triangular_factor(matrix: Floats) -> Floats:
     """The R of a Householder QR."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _cholesky_above(gram: Floats, floors: Floats) -> Floats | None:
+    try:
+        lower = np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+    return lower if len(floors) == 1 or (lower.diagonal() ** 2 > floors).all() else None
+
+
+def _misses(columns: Measure, relations: Floats, block: Block) -> Floats:
+    """Each relation's sum of squares, which is zero only if all its values are."""
+    left = relations @ columns(block)
+    return np.einsum("ij,ij->i", left, left) + 1e-300 * left.any(axis=1)
 
 
 def _triangle(block: Block) -> Floats:

@@ -98,6 +98,11 @@ class Fit:
         return self
 
     @property
+    def aliased_terms(self) -> Ints:
+        """Those whose columns are all aliased, as far as it knows at no cost."""
+        return NO_TERMS
+
+    @property
     def null_deviance(self) -> float:
         """The deviance of `model.null`, on the same footing as this fit's."""
         return self.model.null_deviance

@@ -1,5 +1,8 @@
 """Models that are fitted by iteration. Least squares settles the ranks, and bounds spare refits."""
 
+import copy
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +34,20 @@ class IterativeFit(Fit):
 
     def aliases(self) -> Aliases | None:
         return self.linear.aliases()
+
+    @property
+    def aliased_terms(self) -> Ints:
+        return self.linear.aliased_terms
+
+    def renamed(self, linear: LeastSquaresFit) -> "IterativeFit":
+        """The same fit, for terms that have the same columns."""
+        twin = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(twin, name)
+        twin.linear, twin.terms = linear, linear.terms
+        twin.stats = replace(self.stats, size=len(linear.terms))
+        return twin
 
     @property
     def inflation(self) -> Floats:
@@ -134,7 +151,7 @@ class Bounded(Candidates):
         self._one_step: OneStep | None = None
         self._jobs: dict[int, Job] = {}
         deviance, self._to_probe = np.full(len(rank), np.nan), np.zeros(len(rank), bool)
-        if len(rank) and model.can_step(fit):
+        if np.count_nonzero(self._df) and model.can_step(fit):
             self._one_step = ahead = model.one_step(fit, moves, self._df)
             self._has_step = ahead.has_step if model.is_convex else np.isfinite(ahead.statistics)
             deviance = np.maximum(fit.stats.deviance + model.least_change(fit, ahead), 0)
@@ -164,7 +181,10 @@ class Bounded(Candidates):
 
     def after(self, move: int) -> IterativeFit:
         if move not in self._fits:
-            self._refit(np.array([move]))
+            if (linear := self._job(move).linear).qr.columns is self.fit.linear.qr.columns:
+                self._fits[move] = self.fit.renamed(linear)
+            else:
+                self._refit(np.array([move]))
         fit, n_removals = self._fits[move], len(self.moves.removals)
         if move < n_removals:
             blank = np.full((2, len(fit.model.layout.terms)), np.nan)

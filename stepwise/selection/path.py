@@ -50,7 +50,7 @@ def walk(search: Search, start: Terms, watch: Watcher | None = None) -> Path:
     has_impossible = False
     try:
         while True:
-            step = Step(search, fit)
+            step = Step(search, fit, brief=not search.options.trace)
             winner, table = step.winner(history), step.table
             if is_spent := winner is not None and len(history) >= search.plan.max_moves:
                 winner = None

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask
-from stepwise.models.base import Fit
+from stepwise.models.base import Fit, Moves
 from stepwise.selection.constraints import Constraint
 from stepwise.selection.search import Search
 
@@ -15,9 +15,12 @@ FAILED = "did not converge"
 
 
 class Step:
-    """With `everything`, it scores moves that the direction or the constraints rule out, too."""
+    """With `everything`, it scores moves that the direction or the constraints rule out, too.
+    If `brief`, it scores no others where an aliased term must go."""
 
-    def __init__(self, search: Search, fit: Fit, everything: bool = False) -> None:
+    def __init__(
+        self, search: Search, fit: Fit, everything: bool = False, brief: bool = False
+    ) -> None:
         self.search, self.fit = search, fit
         options = search.options
         self.broken: Constraint | None = None  # the first that the fit does not meet
@@ -39,6 +42,8 @@ class Step:
             everything or self.removes,
             everything or (self.adds and not self.closed_to_entry),
         )
+        if brief and len(fit.aliased_terms):
+            moves = _last_idle(fit, moves) or moves
         self.table = search.criterion.candidates(fit, moves)
         self.n_removals = len(moves.removals)
         self.df = self.table.stats.rank - fit.stats.rank
@@ -146,3 +151,13 @@ class Step:
         for move, term in enumerate(self.table.moves.removals.tolist()):
             pool[move] = not offenders.isdisjoint(closure([term]))
         return pool if pool.any() else ~self.adding  # a kept offender: its company must change
+
+
+def _last_idle(fit: Fit, moves: Moves) -> Moves | None:
+    """The last removal that leaves the rank as it is, if one of a wholly aliased term is legal."""
+    if not len(aliased := np.intersect1d(fit.aliased_terms, moves.removals, assume_unique=True)):
+        return None
+    later = moves.removals[moves.removals > aliased[-1]]
+    if len(later):
+        aliased = np.append(aliased, later[fit.model.ranks(fit, Moves(later)) == fit.stats.rank])
+    return Moves(aliased[-1:])

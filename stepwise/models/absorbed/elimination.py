@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from stepwise.arrays import Floats, Ints, Mask
-from stepwise.data.reduction import invert_lower
+from stepwise.data.reduction import inverse_root
 from stepwise.errors import StepwiseError
 
 Matrix: TypeAlias = "Floats | sparse.csr_array"
@@ -229,37 +229,9 @@ class ConjugateGradients:
                 return np.asarray(qr(null, mode="r", pivoting=True)[1][:nullity])
 
 
-def inverse_root(gram: Floats, floors: Floats) -> tuple[Ints, Floats]:
-    """The columns that earlier ones do not span, and the inverse of their Cholesky factor."""
-    alive = np.flatnonzero(gram.diagonal() > floors)
-    if not len(alive):
-        return alive, np.zeros((0, 0))
-    if len(alive) < len(floors):
-        kept, root = inverse_root(gram[np.ix_(alive, alive)], floors[alive])
-        return alive[kept], root
-    if len(floors) <= SMALL_CORE and (lower := _cholesky_above(gram, floors)) is not None:
-        return alive, invert_lower(lower)
-    half = len(floors) // 2
-    first, top = inverse_root(gram[:half, :half], floors[:half])
-    lower = gram[half:, first] @ top.T
-    second, bottom = inverse_root(gram[half:, half:] - lower @ lower.T, floors[half:])
-    root = np.zeros((len(first) + len(second),) * 2)
-    root[: len(first), : len(first)], root[len(first) :, len(first) :] = top, bottom
-    root[len(first) :, : len(first)] = -bottom @ (lower[second] @ top)
-    return np.concatenate([first, half + second]), root
-
-
 def chunks(n_vectors: int, length: int) -> Iterator[slice]:
     size = CHUNK_CELLS // (length + 1) + 1
     return (slice(start, min(start + size, n_vectors)) for start in range(0, n_vectors, size))
-
-
-def _cholesky_above(gram: Floats, floors: Floats) -> Floats | None:
-    try:
-        lower = np.linalg.cholesky(gram)
-    except np.linalg.LinAlgError:
-        return None
-    return lower if len(floors) == 1 or (lower.diagonal() ** 2 > floors).all() else None
 
 
 def _fill(degrees: Ints, n_left: int) -> float:

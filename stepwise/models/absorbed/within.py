@@ -13,6 +13,7 @@ from stepwise.arrays import Floats, Ints, Mask
 from stepwise.data.blocks import Block
 from stepwise.data.reduction import (
     MAX_INFLATION,
+    aliased_cholesky,
     merge_triangles,
     triangular_factor,
     trusted_cholesky,
@@ -83,6 +84,13 @@ class Within(LeastSquares):
             )
         gram = self.rows.sum(partial(_gram, self.sparse, self.gamma, units))
         if (factor := _cholesky(gram, wanted & (gram.diagonal() > 1e-150))) is not None:
+            return factor
+        is_left = gram.diagonal() > 1e-26  # the rest is the rounding of what was absorbed
+        columns = partial(
+            _whitened, self.sparse, self.gamma, np.where(is_left[:, None], units, np.inf)
+        )
+        factor = aliased_cholesky(gram * is_left * is_left[:, None], self.rows, columns)
+        if factor is not None:
             return factor
         triangle = partial(_triangle, self.sparse, self.gamma, units)
         return self.rows.sum(triangle, merge_triangles).T

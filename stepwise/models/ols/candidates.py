@@ -102,17 +102,20 @@ class LinearCandidates(Candidates):
 
     def _score_tangled_removals(self, terms: Ints, positions: Ints, variances: Floats) -> Ints:
         """Score the terms that have or hold up aliased columns. Returns the other moves."""
-        qr, reduced, layout = self.qr, self.model.reduced, self.model.layout
-        coordinates = reduced.store(qr.aliased) @ qr.basis.T
-        coordinates /= reduced.blur(qr, qr.aliased, coordinates)[:, None]
-        holds_up = ((coordinates @ qr.inverse) ** 2 > variances).any(axis=0)
-        owners = layout.owners[qr.aliased]
-        tangled = np.isin(terms, np.append(owners, layout.owners[qr.columns[holds_up]]))
-        for move in np.flatnonzero(tangled).tolist():
+        qr, layout = self.qr, self.model.layout
+        coordinates, coefficients = self.model.reduced.recipes(qr)
+        owners, is_held = layout.owners[qr.aliased], squares(coefficients.T) > variances
+        is_tangled = np.zeros(len(layout.terms) + 1, bool)  # the last stands for no term
+        is_tangled[owners] = is_tangled[layout.owners[qr.columns[is_held]]] = True
+        tangled = is_tangled[terms]
+        # A lone column is aliased, or else one that is takes its place.
+        self._rank[: len(terms)], self._rss[: len(terms)] = len(qr.columns), qr.rss
+        for move in np.flatnonzero(tangled & (layout.widths[terms] > 1)).tolist():
             own = positions[layout.columns([terms[move]])]
             lost = directions(qr, own[own >= 0][None])[0]
             # Of the lost directions, keep those that no freed column brings back.
-            _, strengths, turned = np.linalg.svd(coordinates[owners != terms[move]] @ lost.T)
+            freed = coordinates[owners != terms[move]] @ lost.T
+            _, strengths, turned = np.linalg.svd(freed, full_matrices=len(freed) < len(lost))
             lost = turned[np.count_nonzero(strengths > 1) :] @ lost
             self._rank[move] = len(qr.columns) - len(lost)
             self._rss[move] = qr.rss + squares(lost @ qr.fitted)

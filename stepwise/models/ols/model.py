@@ -11,7 +11,7 @@ from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import Figure, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import NO_TERMS, Figure, Fit, Model, Moves, Statistics, Terms
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.diagnostics import binary_response
 from stepwise.models.glm.fit import FamilyFit
@@ -43,6 +43,14 @@ class LeastSquaresFit(FamilyFit):
         columns, centre = self.qr.columns, self.model.rows.design.target_centre
         beta = self.qr.beta / self.model.reduced.norms[columns]
         return LeastSquaresPredictor(columns, beta + centre * (columns == 0), GAUSSIAN)
+
+    @property
+    def aliased_terms(self) -> Ints:
+        if not len(aliased := self.qr.aliased):
+            return NO_TERMS
+        layout = self.model.reduced.layout
+        counts = np.bincount(layout.owners[aliased[aliased > 0]], minlength=len(layout.terms))
+        return ((counts == layout.widths) & (counts > 0)).nonzero()[0]
 
     @property
     def pearson(self) -> float:

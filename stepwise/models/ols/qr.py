@@ -44,6 +44,8 @@ class QR:
     residual: Floats  # (m,) or (0,)
     outside: Outside | None = None
     turn: Turn | None = None  # if so, `outside` is still that of the span before it
+    # (2, aliased, k) in units of their errors: their coordinates, and their coefficients
+    recipes: Floats | None = None
 
     @property
     def beta(self) -> Floats:
@@ -151,8 +153,8 @@ class ReducedDesign:
         inverse[:k, :k] = qr.inverse
         every = np.concatenate([qr.columns, columns])
         q, r = np.linalg.qr(rest.T)
-        if np.abs(r.diagonal()).min() <= FLOOR:
-            return self._extend_in_two(qr, columns, new // 2)
+        if (is_inside := np.abs(r.diagonal()) <= FLOOR).any():
+            return self._extend_in_two(qr, columns, max(int(is_inside.argmax()), new // 2))
         own = invert_lower(r.T)
         inverse[k:, :k], inverse[k:, k:] = -own @ (coordinates @ qr.inverse), own
         if squares(inverse[k:] * self.noise[every]).max() >= 1:
@@ -167,8 +169,19 @@ class ReducedDesign:
                 smaller = _drop_position(smaller, position)
         if not len(qr.aliased):
             return smaller
-        waiting = qr.aliased[~np.isin(qr.aliased, columns)]
-        return self.extend(_with_aliased(smaller, NO_COLUMNS, replace=True), waiting)
+        stays = ~np.isin(qr.aliased, columns)
+        if smaller is not qr:
+            return self.extend(_with_aliased(smaller, NO_COLUMNS, replace=True), qr.aliased[stays])
+        smaller = _with_aliased(qr, qr.aliased[stays], replace=True)
+        smaller.recipes = None if qr.recipes is None else qr.recipes.compress(stays, axis=1)
+        return smaller
+
+    def recipes(self, qr: QR) -> Floats:
+        if qr.recipes is None:
+            coordinates = self.store(qr.aliased) @ qr.basis.T
+            coordinates /= self.blur(qr, qr.aliased, coordinates)[:, None]
+            qr.recipes = np.array([coordinates, coordinates @ qr.inverse])
+        return qr.recipes
 
     def _extend_by_one(self, qr: QR, column: Ints) -> QR:
         rest, coordinates = self.residualise(qr, column)
