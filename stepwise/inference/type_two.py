@@ -87,6 +87,10 @@ class TypeTwo:
     def _without(self, terms: Collection[int]) -> Fit:
         if not terms:
             return self.fit
+        if len(terms) == 1 and self.fit.model.may_fail:  # it iterates, so a warm start pays
+            (fit,) = self.fit.model.move_each(self.fit, Moves(np.array([*terms])))
+            if fit.converged:
+                return fit
         return self.fit.model.fit(
             tuple(term for term in self.fit.terms if term not in terms), False
         )

@@ -183,10 +183,12 @@ class LikelihoodModel(IterativeModel[LikelihoodFit]):
                 break
         if optimum is None or not optimum.converged:
             optimum = newton.minimise(self.start(columns), measure)
-        deviance = max(optimum.loss - self.saturated, 0.0)
-        stats = Statistics(len(linear.terms), len(optimum.point), deviance, optimum.loss)
+        # Perfect fits must tie, or the error of convergence would choose among them.
+        perfect = optimum.loss - self.saturated < 1e-6
+        loss = self.saturated if perfect else optimum.loss
+        stats = Statistics(len(linear.terms), len(optimum.point), loss - self.saturated, loss)
         fit = self.fit_class(self, linear, stats, optimum)
-        fit.perfect = deviance < 1e-8
+        fit.perfect = perfect
         return fit
 
 

@@ -1,11 +1,15 @@
 """Newton's method, damped by a line search. Every iterative fit uses this one loop."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from stepwise.arrays import Floats
+
+_LEAP = 6.0  # in full steps
 
 
 class Derivatives(NamedTuple):
@@ -69,34 +73,47 @@ class Newton:
             return Optimum(point, np.inf, False, point)
         information: Floats = np.zeros((0, 0))
         step = point
-        last_gain, may_leap, has_leapt = np.inf, self.may_leap and self.is_unbounded, False
+        last_gain, length = np.inf, 1.0
+        next_leap = 0 if self.may_leap and self.is_unbounded else np.inf
         for n_steps in range(1, self.max_steps + 1):
             is_stale = here.information is None
             information = information if here.information is None else here.information
             step, gain = self.direction(point, here.score, information)
             unit = self.unit(here.loss)
-            if not np.isfinite(gain):
+            if not -1e-7 * unit < gain < np.inf:  # uphill, where rounding has swamped the curvature
                 break
-            if gain < self.tolerance * unit:
+            # A leap magnifies the errors of the finite estimates, so a plain step follows it.
+            if gain < self.tolerance * unit and (length <= 1 or gain <= 0):
                 # So short a step needs no check, except where it could cross the edge of the range.
                 final = point + step if self.is_unbounded else point
                 return Optimum(final, here.loss, True, step, n_steps)
-            # Under separation each step gains the same share of what is left: a leap saves many.
-            is_crawling = 0.1 * last_gain < gain < unit
-            leaps = is_crawling and may_leap and not (has_leapt or is_stale) and gain > 1e-8 * unit
-            renews = is_stale or is_crawling or has_leapt or self.wants_information(gain, unit)
+            # Under separation each step leaves 1/e of the gain: a leap saves many.
+            share, was_plain = gain / last_gain, length == 1
+            is_crawling = share > 0.1 if gain < unit else 0.33 < share < 0.4
+            leaps = is_crawling and was_plain and not is_stale and n_steps >= next_leap
+            leaps &= gain > 1e-8 * unit
+            # Where all the loss is to be gained, one leap can take it down to the tolerance.
+            least = 2 * self.tolerance * unit
+            longer = [math.log(gain / least)] if leaps and 0 < here.loss < 2 * gain else []
+            renews = is_stale or is_crawling or length > 1 or self.wants_information(gain, unit)
             rounding = 1e-13 * (abs(here.loss) + self.n_rows * unit)
-            for length in _lengths(point, step, leaps):
+            for length in chain(longer, _lengths(point, step, leaps)):
                 trial = self.moved(point, step, length)
-                there = yield trial, renews
+                # Information is most of the cost, so a doubtful trial goes without it.
+                there = yield trial, renews and was_plain and length == 1
+                if length in longer and there.loss < least / 10:  # no step could show separation
+                    continue
                 # A step that overshoots to the same height would swing for ever.
-                if there.loss <= here.loss - 0.1 * gain * length + rounding:
+                if there.loss <= here.loss - 0.1 * gain * min(length, _LEAP) + rounding:
                     break
                 if length == 1 and gain < 1e-7 * unit:  # too little is left for the loss to show
                     return Optimum(point, here.loss, True, step, n_steps)
             else:
                 return Optimum(point, here.loss, bool(gain < 1e-5 * unit), step, n_steps)
-            has_leapt, may_leap = length > 1, may_leap and (length > 1 or not leaps)
+            if renews and there.information is None:
+                there = yield trial, True
+            if leaps and length <= 1:
+                next_leap = n_steps + 3
             point, here, last_gain = trial, there, gain
         return Optimum(point, here.loss, False, step)
 
@@ -106,7 +123,7 @@ class Newton:
 
 def _lengths(point: Floats, step: Floats, leaps: bool) -> Iterator[float]:
     """A leap, a full step, then shorter ones."""
-    yield from (6.0, 1.0)[not leaps :]
+    yield from (_LEAP, 1.0)[not leaps :]
     # A flat direction can give a step many powers of ten too long, and each cut costs a pass.
     size, span = np.abs(point).max(initial=1), np.abs(step).max(initial=0)
     first = size / span if span > 1e3 * size else 0.3

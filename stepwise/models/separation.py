@@ -16,6 +16,7 @@ from stepwise.models.iterative import IterativeFit
 
 RUNAWAY = 0.01  # a last Newton step this long, in the predictor, has not found an optimum
 _FLAT = 1e4  # a standard error of this many times that of least squares, at a variance of one
+_UNSETTLED = 1e-5  # in those same errors, the step that convergence can leave to a finite estimate
 
 
 class Separation(NamedTuple):
@@ -56,7 +57,8 @@ def find_separation(
     scales[at] = np.hypot.reduce(combinations * scales, axis=1)
     norms[at] = 1 / np.hypot.reduce(combinations / norms, axis=1)
     # What has run far ahead no longer moves, and shows only by its standard error.
-    is_infinite = (step * norms > 10 * RUNAWAY) | (estimates.reported()[1] > _FLAT * scales)
+    is_moving = (step * norms > 10 * RUNAWAY) & (step > _UNSETTLED * scales)
+    is_infinite = is_moving | (estimates.reported()[1] > _FLAT * scales)
 
     owners, pushes = estimates.owners, step * norms * (estimates.owners >= 0)
     # A perfect fit can scale all its coefficients up, those of bystanders too.

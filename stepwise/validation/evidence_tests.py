@@ -82,6 +82,8 @@ def by_splitting(
             fit = _fit_on_other_half(first, second.model, groups)
             full = None if fit is None else FullModel(fit, plan, covariance)
             results.append(full.adjusted(groups, wanted) if full and full.is_sound else {})
+        if results.count({}) > N_SPLITS // 2:  # no median can be below 1
+            return {}
     found = {terms for adjusted in results for terms in adjusted}
     by_split = {terms: sorted(each.get(terms, 1.0) for each in results) for terms in found}
     return {terms: min(2 * each[N_SPLITS // 2 - 1], 1.0) for terms, each in by_split.items()}

@@ -1,11 +1,14 @@
 """The two likelihoods on one block of rows. Columns are (columns, rows), and are overwritten."""
 
+from functools import cached_property
+from itertools import combinations
 from typing import Protocol
 
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.models.categorical.latent import FAR, INTERVALS
+from stepwise.models.categorical.squares import SparseSquares
 from stepwise.models.one_step import Curvature
 
 # A fitted probability that separation has driven this low is left out of the dual bound, which
@@ -145,21 +148,30 @@ class Softmax:
         return _products(x, self.residuals)
 
     def information(self, x: Floats) -> Floats:
-        spread = self._spread(x)
-        return self._between(spread, x, spread)
+        if (squares := SparseSquares.of(x)) is None:
+            spread = self._spread(x)
+            return self._between(spread, x, spread)
+        p, n_levels = self.probabilities, len(self.probabilities)
+        weighted = p if self.weights is None else p * self.weights
+        information = np.zeros((n_levels, n_levels, len(x), len(x)))
+        for a, b in combinations(range(n_levels), 2):
+            square = squares(weighted[a] * p[b])
+            information[a, b] = information[b, a] = -square
+            information[a, a] += square
+            information[b, b] += square
+        return information[1:, 1:].transpose(2, 0, 3, 1).reshape(2 * [len(x) * (n_levels - 1)])
 
     def curvature(self, x: Floats, z: Floats, blocks: list[slice]) -> Curvature:
         score, width = self.score(z), len(self.residuals)
+        information = self.information(x.copy())
         spread, entering = self._spread(x), self._spread(z)
         own_blocks = [
             self._between(each, z[part.start // width : part.stop // width], each)
             for part in blocks
             for each in [entering[part]]
         ]
-        p = self.probabilities[1:]
-        own = ((z * z) @ (p * (1 - p)).T).ravel()
-        information, cross = (self._between(each, x, spread) for each in (spread, entering))
-        return Curvature(information, cross, score, own, own_blocks)
+        own = ((z * z) @ (self.probabilities[1:] * self._complements).T).ravel()
+        return Curvature(information, self._between(entering, x, spread), score, own, own_blocks)
 
     def reach(self, cutpoints: Floats, eta: Floats) -> Floats:
         """A step scales each probability by 1 + its own change in eta - the mean change."""
@@ -179,10 +191,14 @@ class Softmax:
     def _between(self, left: Floats, x: Floats, right: Floats) -> Floats:
         """The information between two `_spread`s, of which the right is that of `x`."""
         width, information = len(self.residuals), -(left @ right.T)
-        same = left @ x.T
-        for each in range(width):
-            information[each::width, each::width] += same[each::width]
+        for each, rest in enumerate(self._complements):
+            information[each::width, each::width] = left[each::width] @ (x * rest).T
         return information
+
+    @cached_property
+    def _complements(self) -> Floats:
+        """(equations, rows) 1 - p as the sum of the others, which keeps its digits near p = 1."""
+        return (1 - np.eye(len(self.probabilities))[1:]) @ self.probabilities
 
 
 def _products(x: Floats, by_equation: Floats) -> Floats:

@@ -127,10 +127,20 @@ class IRLS(Newton):
         reached = []
         for point, ceiling in starts:
             optimum = yield from self.iterate(point, (yield point, True), ceiling)
+            if optimum.converged and self._may_have_second_optimum(optimum.point):
+                inside = np.append(optimum.point[:-1], 0.0)
+                other = yield from self.iterate(inside, (yield inside, True))
+                if other.converged and other.loss < optimum.loss - 1e-6:
+                    optimum = other
             if optimum.converged and not self.family.has_local_optima:
                 return optimum
             reached.append(optimum)
         return min(reached, key=lambda optimum: (not optimum.converged, optimum.loss))
+
+    def _may_have_second_optimum(self, point: Floats) -> bool:
+        """On few rows, the likelihood can peak both at the Poisson limit and at a finite theta."""
+        is_at_limit = len(point) > self.k and point[-1] > math.log(self.family.MAX_THETA) - 1
+        return bool(is_at_limit and self.n_rows < 20 * self.k)
 
 
 def theta_step(family: Family, log_theta: float, score: float, information: float) -> float:
