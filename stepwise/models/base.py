@@ -4,7 +4,7 @@ A model needs only `fit`, and its fits a `predictor` and `estimates`. Everything
 default by plain refits, which a fast path may replace.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -77,6 +77,14 @@ class Moves(NamedTuple):
         return sizes
 
 
+class Leader(NamedTuple):
+    """The move of least deviance, among moves that change the rank alike."""
+
+    term: int
+    stats: Statistics
+    runner_up: Statistics
+
+
 class Fit:
     """One set of terms, fitted. A search makes thousands, so whatever is dear must be lazy."""
 
@@ -87,10 +95,7 @@ class Fit:
         self.model, self.terms, self.stats = model, terms, stats
 
     def terms_after(self, term: int) -> Terms:
-        if term not in self.terms:
-            return (*self.terms, term)
-        at = self.terms.index(term)
-        return self.terms[:at] + self.terms[at + 1 :]
+        return moved(self.terms, term)
 
     @property
     def core(self) -> "Fit":
@@ -225,6 +230,11 @@ class Model(Generic[F]):
     def candidates(self, fit: F, moves: Moves) -> Candidates:
         return Refitted(fit, moves)
 
+    def leaders(self, fit: F, moves: Moves) -> Iterator[Leader]:
+        """The best of these moves, then the best of the rest after it, and so on, for as long as
+        that is much quicker than a table for each. They are all removals, or all additions."""
+        return iter(())
+
     def add1(self, fit: F, terms: Iterable[int]) -> Candidates:
         return self.candidates(fit, Moves(additions=np.fromiter(terms, int)))
 
@@ -344,6 +354,14 @@ class Model(Generic[F]):
         from stepwise.models.ols.vif import Collinearity
 
         return Collinearity(self.kind, self.rows)
+
+
+def moved(terms: Terms, term: int) -> Terms:
+    """With the term added, or else removed."""
+    if term not in terms:
+        return (*terms, term)
+    at = terms.index(term)
+    return terms[:at] + terms[at + 1 :]
 
 
 def is_wide(rows: Rows) -> bool:

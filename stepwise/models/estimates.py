@@ -268,7 +268,7 @@ class Estimates:
     def table(self, level: float = 0.95) -> pd.DataFrame:
         table = np.full((len(self.names), len(COLUMNS)), np.nan)
         table.T[:, self.places] = self.rows(level)
-        return pd.DataFrame(table, index=self.names, columns=COLUMNS, copy=False)
+        return pd.DataFrame(table, index=self.names, columns=COLUMNS.view(), copy=False)
 
     def sandwich(self, scores: "ByRow", meat: Meat) -> Vcov:
         """With `vcov` as the bread. A model with too many parameters for that overrides it."""

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -67,6 +67,12 @@ class Options(SearchOptions):
     trace: bool = False
     progress: bool | None = None
 
+    def but(self, **changes: object) -> "Options":
+        """As `dataclasses.replace`, which with so many fields takes ten times as long."""
+        changed = Options.__new__(Options)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
     def given(self, name: str) -> bool:
         value, default = getattr(self, name), DEFAULTS[name]
         return value is not default and not (isinstance(value, str | Real) and value == default)
@@ -86,8 +92,7 @@ class Options(SearchOptions):
                 if not (isinstance(value, kind) and holds(value) and is_flag <= (kind is _FLAGS)):
                     raise StepwiseError(f"{name} must be {wanted}, not {value!r}.")
         is_listed = self.start is not None and not isinstance(self.start, str)
-        options = replace(
-            self,
+        options = self.but(
             direction=choose("direction", self.direction, DIRECTIONS),
             keep=term_texts(self.keep),
             start=term_texts(self.start) if is_listed else self.start,

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Fit, Statistics, Terms
+from stepwise.models.base import Fit, Statistics, Terms, moved
 from stepwise.selection.search import Search
 from stepwise.selection.step import Step
 from stepwise.selection.stopping import CYCLE, INTERRUPTED, explain_stop
@@ -47,9 +47,17 @@ def walk(search: Search, start: Terms, watch: Watcher | None = None) -> Path:
     seen, history = {frozenset(fit.terms)}, list[int]()
     admissible: list[int] = []
     unconverged: set[int] = set()
-    has_impossible = False
+    has_impossible, may_skip = False, _may_skip_steps(search)
     try:
         while True:
+            if may_skip and (clear := _clear_moves(search, fit, len(history))):
+                reached = search.model.fit(clear[-1].terms, search.grows)
+                # If the fit finds an alias among them, each move needs a step of its own.
+                if may_skip := reached.stats.rank == clear[-1].stats.rank:
+                    admissible += range(len(visits) - 1, len(visits) + len(clear) - 1)
+                    fit, clear[-1] = reached, clear[-1]._replace(stats=reached.stats)
+                    visits += clear
+                    history += [visit.term for visit in clear]
             step = Step(search, fit, brief=not search.options.trace)
             winner, table = step.winner(history), step.table
             if is_spent := winner is not None and len(history) >= search.plan.max_moves:
@@ -90,3 +98,26 @@ def walk(search: Search, start: Terms, watch: Watcher | None = None) -> Path:
     return Path(
         search, visits, chosen, fit, reason, unconverged, has_impossible, reason != INTERRUPTED
     )
+
+
+def _may_skip_steps(search: Search) -> bool:
+    """Whether no move can change which others are legal, and nobody is to see a step's table."""
+    options = search.options
+    is_free = not (search.constraints or search.scope.margins or options.trace)
+    is_one_way = options.direction in ("forward", "backward")
+    return is_free and is_one_way and search.criterion.compares_fits
+
+
+def _clear_moves(search: Search, fit: Fit, n_made: int) -> list[Visit]:
+    """The next moves, as far as the model can foresee them and each clearly wins."""
+    adds, terms, stats = search.options.direction == "forward", fit.terms, fit.stats
+    visits: list[Visit] = []
+    for leader in search.model.leaders(fit, search.scope.moves(terms, not adds, adds)):
+        is_spent = n_made + len(visits) >= search.plan.max_moves
+        if is_spent or (adds and leader.stats.rank > search.rank_cap):
+            break
+        if not search.criterion.clearly_wins(stats, leader):
+            break
+        terms, stats = moved(terms, leader.term), leader.stats
+        visits.append(Visit(leader.term, terms, stats, fit.null_deviance))
+    return visits

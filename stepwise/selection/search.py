@@ -1,7 +1,6 @@
 """A plan set up on some rows: its model, criterion and constraints."""
 
 import copy
-from dataclasses import replace
 
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
@@ -31,11 +30,16 @@ class Search:
     def variant(self, direction: str, full_path: bool = False) -> "Search":
         """The same model and limits, searched another way."""
         variant = copy.copy(self)
-        variant.options = replace(self.plan.options, direction=direction, full_path=full_path)
+        variant.options = self.plan.options.but(direction=direction, full_path=full_path)
         variant.scope = self.plan.scope
         variant.criterion = copy.copy(self.criterion)
         variant.criterion.options = variant.options
         return variant
+
+    @property
+    def grows(self) -> bool:
+        """Whether its fits may gain terms."""
+        return self.options.direction != "backward" or self.plan.tests.removal.adds_back
 
     def first_fit(self, terms: Terms) -> Fit:
         core, rows = self.model.core, self.rows
@@ -56,8 +60,7 @@ class Search:
                     message += f" {core.layout.labels[term]} alone has {width:,}."
             lost = rows.dropped.explain() * (n_parameters < rows.dropped.offered)
             raise CannotStart(message + lost)
-        grows = self.options.direction != "backward" or self.plan.tests.removal.adds_back
-        fit = self.model.fit(terms, grows)
+        fit = self.model.fit(terms, self.grows)
         if not fit.converged:
             raise CannotStart(
                 f"The model of {count(len(terms), 'term')} to start from did not converge in "

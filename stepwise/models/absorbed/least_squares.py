@@ -136,7 +136,7 @@ class AbsorbedLeastSquares(LeastSquares):
     """The GLMs use it too, to settle which columns are aliased."""
 
     max_models, max_subset_terms = Model.max_models, Model.max_subset_terms
-    with_last, ranks = Model.with_last, Model.ranks
+    with_last, ranks, leaders = Model.with_last, Model.ranks, Model.leaders
 
     def __init__(self, kind: Kind, rows: Rows) -> None:
         design, wide = rows.design, wide_terms(rows.design.layout)

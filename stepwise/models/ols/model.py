@@ -1,7 +1,7 @@
 """The least-squares model and its fits."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import NO_TERMS, Figure, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import NO_TERMS, Figure, Fit, Leader, Model, Moves, Statistics, Terms
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.diagnostics import binary_response
 from stepwise.models.glm.fit import FamilyFit
@@ -20,12 +20,15 @@ from stepwise.models.kind import Kind
 from stepwise.models.ols.candidates import LinearCandidates
 from stepwise.models.ols.held_out import LeastSquaresPredictor, SquaredError
 from stepwise.models.ols.outside import DOUBT
+from stepwise.models.ols.pivoting import pivots
 from stepwise.models.ols.qr import QR, ReducedDesign, squares
 from stepwise.models.ols.subsets import least_squares_subsets
 from stepwise.models.predictor import Scorer
 from stepwise.models.subsets import Subsets
 from stepwise.models.summary import Finding, Summary
 from stepwise.models.tails import Tested
+
+_FEWEST_TO_PIVOT = 16  # moves
 
 
 class LeastSquaresFit(FamilyFit):
@@ -35,8 +38,7 @@ class LeastSquaresFit(FamilyFit):
         # Perfect fits must tie, or rounding error would choose among them.
         self.qr, self.perfect = qr, qr.rss <= model.resolution(qr)
         rss = (model.floor if self.perfect else qr.rss) or 1e-300
-        minus2ll = model.rows.n * math.log(rss) + model.constant
-        super().__init__(model, terms, Statistics(len(terms), len(qr.columns), rss, minus2ll, rss))
+        super().__init__(model, terms, model.statistics(len(terms), len(qr.columns), rss))
 
     @cached_property
     def predictor(self) -> GLMPredictor:
@@ -116,6 +118,9 @@ class LeastSquares(Model[LeastSquaresFit]):
     def minus2ll(self, rss: Figure) -> Figure:
         return self.rows.n * np.log(rss) + self.constant
 
+    def statistics(self, size: int, rank: int, rss: float) -> Statistics:
+        return Statistics(size, rank, rss, self.rows.n * math.log(rss) + self.constant, rss)
+
     def fit(self, terms: Terms, grows: bool = True) -> LeastSquaresFit:
         columns = self.layout.columns(terms, intercept=True)
         self.reduced.require_room(len(columns))
@@ -132,6 +137,26 @@ class LeastSquares(Model[LeastSquaresFit]):
 
     def candidates(self, fit: LeastSquaresFit, moves: Moves) -> LinearCandidates:
         return LinearCandidates(fit, moves)
+
+    def leaders(self, fit: LeastSquaresFit, moves: Moves) -> Iterator[Leader]:
+        qr, reduced, terms, grows = fit.qr, self.reduced, moves.terms(), not len(moves.removals)
+        is_plain = self.layout.is_simple and not (len(qr.aliased) or reduced.is_rough)
+        if not is_plain or len(terms) < _FEWEST_TO_PIVOT or (grows and reduced.is_lazy):
+            return
+        columns = self.layout.starts[terms]
+        if grows:
+            vectors = np.vstack([reduced.residualise(qr, columns)[0], qr.residual])
+        else:
+            vectors = np.vstack([qr.inverse.T[self.positions(qr)[columns]], qr.fitted])
+        size, rank, rss, way = len(fit.terms), fit.stats.rank, qr.rss, 1 if grows else -1
+        least = max(DOUBT * self.tss, self.floor)  # a nearly perfect fit needs more care
+        for at, ratio, rival, left in pivots(vectors, largest=grows):
+            size, rank, before = size + way, rank + way, rss
+            rss, other = left if grows else before + ratio, before - way * rival
+            if not (least < min(before, rss, other) and rss < np.inf):
+                return
+            stats, runner_up = self.statistics(size, rank, rss), self.statistics(size, rank, other)
+            yield Leader(terms.item(at), stats, runner_up)
 
     def ranks(self, fit: LeastSquaresFit, moves: Moves) -> Ints:
         if len(moves.additions) or len(fit.qr.aliased):

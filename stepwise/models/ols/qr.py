@@ -14,6 +14,7 @@ from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 
 FLOOR = 1e-9  # a column with less than this share of its length outside a span is inside it
+ILL_CONDITIONED = 1e7  # a VIF past which the inverse carries errors that can come to matter
 MAX_CELLS = 250_000_000  # of the matrix that a search works on: 2 GB
 NO_COLUMNS = np.zeros(0, int)
 _CACHED_CELLS = 1 << 18
@@ -103,8 +104,12 @@ class ReducedDesign:
         ones = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
         return cls(layout, ones[None].copy(), block.target() * ones, block)
 
+    @property
+    def is_lazy(self) -> bool:
+        return self._block is not None
+
     def require_room(self, n_columns: int) -> None:
-        if self._block is not None:
+        if self.is_lazy:
             refuse_too_large(self.layout, n_columns, len(self.target))
 
     def unscaled(self, columns: Ints) -> Floats:
@@ -152,10 +157,12 @@ class ReducedDesign:
         inverse = np.zeros((k + new, k + new))
         inverse[:k, :k] = qr.inverse
         every = np.concatenate([qr.columns, columns])
-        q, r = np.linalg.qr(rest.T)
+        q, r = _orthonormalise(rest)
         if (is_inside := np.abs(r.diagonal()) <= FLOOR).any():
             return self._extend_in_two(qr, columns, max(int(is_inside.argmax()), new // 2))
         own = invert_lower(r.T)
+        if np.vdot(own, own) > ILL_CONDITIONED:  # by halves, the error grows as the square
+            own = np.linalg.inv(r).T
         inverse[k:, :k], inverse[k:, k:] = -own @ (coordinates @ qr.inverse), own
         if squares(inverse[k:] * self.noise[every]).max() >= 1:
             return self._extend_in_two(qr, columns, new // 2)
@@ -166,7 +173,7 @@ class ReducedDesign:
         smaller = qr
         for column in columns.tolist():
             for position in (smaller.columns == column).nonzero()[0].tolist():
-                smaller = _drop_position(smaller, position)
+                smaller = self._drop_one(smaller, position)
         if not len(qr.aliased):
             return smaller
         stays = ~np.isin(qr.aliased, columns)
@@ -182,6 +189,19 @@ class ReducedDesign:
             coordinates /= self.blur(qr, qr.aliased, coordinates)[:, None]
             qr.recipes = np.array([coordinates, coordinates @ qr.inverse])
         return qr.recipes
+
+    def _drop_one(self, qr: QR, position: int) -> QR:
+        """When a column's near twin goes, its part of the inverse shrinks, but not that part's
+        rounding error. The factorisation is then made afresh."""
+        smaller, own = _drop_position(qr, position), qr.inverse[:, position]
+        if own.dot(own) < ILL_CONDITIONED:
+            return smaller
+        before = np.zeros(self.layout.size)
+        before[qr.columns] = squares(qr.inverse.T)
+        if (squares(smaller.inverse.T) > 1e-3 * before[smaller.columns]).all():
+            return smaller
+        fresh = self.extend(self.empty(), smaller.columns)
+        return smaller if len(fresh.aliased) else _with_aliased(fresh, qr.aliased)
 
     def _extend_by_one(self, qr: QR, column: Ints) -> QR:
         rest, coordinates = self.residualise(qr, column)
@@ -237,6 +257,14 @@ def refuse_too_large(layout: Layout, n_columns: int, n_rows: int) -> None:
 def squares(rows: Floats) -> Floats:
     """Sums of squares along the last axis."""
     return np.einsum("...i,...i->...", rows, rows)
+
+
+def _orthonormalise(columns: Floats) -> tuple[Floats, Floats]:
+    """Q and R for (c, m). A reduction's leading columns are triangular already."""
+    if np.count_nonzero(columns[0, 1:]) or np.count_nonzero(np.triu(columns, 1)):
+        return np.linalg.qr(columns.T)
+    size = min(columns.shape)
+    return np.eye(columns.shape[1], size), columns.T[:size]
 
 
 def _grown(qr: QR, columns: Ints, inverse: Floats, directions: Floats) -> QR:

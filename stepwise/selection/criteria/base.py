@@ -10,7 +10,7 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.inference.tests import Tests, resolve_tests
-from stepwise.models.base import Candidates, Figure, Fit, Model, Moves, Statistics
+from stepwise.models.base import Candidates, Figure, Fit, Leader, Model, Moves, Statistics
 from stepwise.models.estimates import Covariance
 from stepwise.models.kind import Kind
 from stepwise.models.tails import Tested
@@ -71,8 +71,23 @@ class Criterion:
 
     def rounds(self, table: Candidates, history: Sequence[int]) -> list[Round]:
         """The first round that has a winner decides. `history` holds the terms moved so far."""
-        cost = self.sign * self.value(table.fit.stats)
-        return [(slice(None), cost - (self.options.min_improvement or 0) - self.rounding(cost))]
+        return [(slice(None), self._bar(table.fit.stats))]
+
+    @property
+    def compares_fits(self) -> bool:
+        """Whether `value` alone decides, so that `clearly_wins` can stand in for a step."""
+        return type(self).rounds is Criterion.rounds
+
+    def clearly_wins(self, before: Statistics, leader: Leader) -> bool:
+        """Whether a step would make the move, with no tie to break."""
+        cost, bar = self.sign * self.value(leader.stats), self.sign * self.value(leader.runner_up)
+        if not self.options.full_path:
+            bar = min(bar, self._bar(before))
+        return bool(cost + 2 * self.rounding(cost) < bar)
+
+    def _bar(self, stats: Statistics) -> float:
+        cost = self.sign * self.value(stats)
+        return cost - (self.options.min_improvement or 0) - self.rounding(cost)
 
     def may_revisit(self, is_removal: bool, has_revisited: bool) -> bool:
         """Whether a move back to an earlier model is made. If not, the search ends before it."""
