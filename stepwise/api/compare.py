@@ -67,7 +67,7 @@ cv, groups, scoring, random_state, n_jobs, progress
     >>> compare("target ~ .", df[:350], test=df[350:]).table.index.tolist()
     ['cv', 'aic', 'bic', 'lasso']
     """
-    given = replace(read_options(options, COMPARE_OPTIONS), direction="forward")
+    given = read_options(options, COMPARE_OPTIONS).but(direction="forward")
     call = Call(formula, data, given)
     kind = call.kind()
     if methods is DEFAULT_METHODS:

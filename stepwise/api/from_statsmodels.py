@@ -41,7 +41,7 @@ def refit_statsmodels(results: Untyped, fit: Callable[[Call], StepwiseResult]) -
     classes = result.design.response.classes
     if classes is not None and _agree(result, 1 - theirs) and not _agree(result, theirs):
         # Of a text or true/false response, statsmodels models the first level.
-        result = fit(replace(call, options=replace(call.options, event=classes.levels[0])))
+        result = fit(replace(call, options=call.options.but(event=classes.levels[0])))
     is_separated = any(finding.is_urgent for finding in result.findings)
     if not (_agree(result, theirs) or (is_separated and result.nobs == len(theirs))):
         raise StepwiseError(

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections import ChainMap
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from stepwise.api.foreign import refuse_unknown
 from stepwise.api.kinds import resolve_kind
@@ -54,7 +54,7 @@ class Call:
         """The plan, and the rows unless they are `known`. Faults in the options show first."""
         kind, options = known[0] if known else self.kind(), self.options
         if not (searches or kind.can("likelihood")):
-            options = replace(options, criterion="pvalue")
+            options = options.but(criterion="pvalue")
         criterion, options = resolve_criterion(options, kind, procedure(self.formula, options))
         rows = known[1] if known else self.load(kind)
         rows = resolve_covariance(options.cov, kind, rows).reading(rows) if options.cov else rows
@@ -67,9 +67,9 @@ class Call:
 
     def detached(self, rows: Rows) -> "Call":
         """Beyond the reach of later edits to the user's frame, and without a spent generator."""
-        options = replace(self.options, cv=None, keep=None, start=None)
+        options = self.options.but(cv=None, keep=None, start=None)
         weights, groups = (copy.copy(each) for each in (options.weights, options.groups))
-        options = replace(options, weights=weights, groups=groups)
+        options = options.but(weights=weights, groups=groups)
         frames = [each.sample.owner for each in rows.copies if isinstance(each, MemoryRows)]
         return Call(self.formula, frames if len(frames) > 1 else [*frames, self.data][0], options)
 
@@ -91,7 +91,7 @@ def resolve_criterion(
             if option not in criterion.takes and options.given(option):
                 raise StepwiseError(f"{option} needs criterion={other!r}, not {name!r}.")
     min_r2 = kind.default_min_r2 if options.min_r2 is None else options.min_r2
-    return criterion, criterion.completed(replace(options, criterion=name, min_r2=min_r2), kind)
+    return criterion, criterion.completed(options.but(criterion=name, min_r2=min_r2), kind)
 
 
 def caller_names() -> Mapping[str, object]:

@@ -1,7 +1,5 @@
 """`lasso()`."""
 
-from dataclasses import replace
-
 from stepwise.api.intake import Call, read_options
 from stepwise.api.results import LassoResult
 from stepwise.api.signatures import takes
@@ -43,7 +41,7 @@ def lasso(formula: str, data: object, *, rule: str = "best", **options: object) 
     >>> lasso("target ~ .", load_diabetes(as_frame=True).frame, rule="1se").terms
     ['sex', 'bmi', 'bp', 's3', 's5']
     """
-    given = replace(read_options(options, LASSO_OPTIONS), direction="forward", criterion="cv")
+    given = read_options(options, LASSO_OPTIONS).but(direction="forward", criterion="cv")
     call, rule = Call(formula, data, given), choose("rule", rule, RULES)
     call.kind().require("lasso", "lasso()")
     plan, rows = call.prepare()

@@ -1,7 +1,5 @@
 """The `preset` option: which of a package's procedures selects this model."""
 
-from dataclasses import replace
-
 from stepwise.api.kinds import KINDS
 from stepwise.errors import StepwiseError, choose
 from stepwise.families import registry
@@ -43,7 +41,7 @@ def procedure(formula: str, options: Options) -> type[procedures.Procedure] | No
 def with_preset_ties(formula: str, options: Options) -> Options:
     """All three packages use Breslow's approximation."""
     applies = options.preset is not None and "Surv" in specials(formula)
-    return replace(options, ties=options.ties or "breslow") if applies else options
+    return options.but(ties=options.ties or "breslow") if applies else options
 
 
 def _model(formula: str, options: Options) -> str:

@@ -23,7 +23,7 @@ def scoped_plan(
     """The search from a model's terms, on its own rows if they have the whole scope."""
     current, fitted = own_terms(model), model.call.options
     inherited = {name: getattr(fitted, name) for name in FIT_OPTIONS}
-    options = replace(options, keep=lower or None, start=current, **inherited)
+    options = options.but(keep=lower or None, start=current, **inherited)
     whole, base = f"{current} + ({upper or 1})", model.design.formula(())
     left, _, rest = base.partition(" ~ ")
     # The 1 undoes a scope's `- 1`. A model without an intercept has its 0 after that.

@@ -1,6 +1,7 @@
 """Any kind of frame as a pandas frame, and that frame's columns as arrays."""
 
 from collections.abc import Mapping
+from math import isqrt
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from stepwise.errors import StepwiseError
 from stepwise.formula.vectors import Foreign, level_order
 
 # Above this many rows, building a Series costs less than copying its column could.
-_MANY_ROWS = 8192
-_CELLS = 1 << 19
+_MANY_ROWS = 16_384
+_SLICING = 60_000  # the cells that could be copied in the time that it takes to slice a frame
 
 
 def is_dask(data: object) -> bool:
@@ -65,7 +66,7 @@ def column_arrays(frame: pd.DataFrame) -> list[Foreign]:
     a run of columns at a time, and only a run that pandas stores in several pieces is copied.
     """
     (n_rows, width), arrays = frame.shape, list[Foreign]()
-    step = max(_CELLS // max(n_rows, 1) if n_rows <= _MANY_ROWS else width, 1)
+    step = (isqrt(_SLICING * width // max(n_rows, 1)) if n_rows <= _MANY_ROWS else width) + 1
     for start in range(0, width, step):
         run = frame if width <= step else frame.iloc[:, start : start + step]
         if n_rows <= _MANY_ROWS and all(_is_numpy(x, "fiu") for x in set(run.dtypes.to_numpy())):

@@ -1,6 +1,7 @@
 """A family as R would write it, such as "binomial(link = 'probit')" or "inverse.gaussian"."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from stepwise.errors import StepwiseError, choose
@@ -34,6 +35,7 @@ class Spelling(NamedTuple):
     quasi: bool = False
 
 
+@lru_cache(maxsize=64)
 def read_spelling(text: str) -> Spelling:
     if not (call := _CALL.fullmatch(text.strip())):
         return Spelling(text)

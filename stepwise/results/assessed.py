@@ -111,7 +111,7 @@ class Assessed(Evaluable):
             return 1.0
         folds, options = self.held_out, self.held_out.plan.options
         if random_state is not None:
-            options = replace(options, random_state=as_seed(random_state))
+            options = options.but(random_state=as_seed(random_state))
         drawn = bootstrap(folds.selector, self.kind, folds.baseline, self.rows, resamples, options)
         table = corrected(self.kind, folds.baseline, *self._own[0], drawn)
         slope = float(table.loc["calibration_slope", "corrected"])

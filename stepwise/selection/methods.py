@@ -36,7 +36,7 @@ class Stepwise:
         try:
             path, went_forward = self.run(rows), False
         except CannotStart:
-            options = replace(self.plan.options, direction="both", full_path=False)
+            options = self.plan.options.but(direction="both", full_path=False)
             search = Search(replace(self.plan, options=options, start=self.plan.scope.keep), rows)
             search.max_rank = float("inf")  # the kept terms stay, whatever it takes
             path, went_forward = walk(search, search.plan.start), True

@@ -53,9 +53,7 @@ class Plan:
             kind.require_robust_tests(design.layout, scope.keep)
         return cls(
             # What the terms, rows and folds were made from goes: it may be a spent generator.
-            replace(
-                options, keep=None, start=None, cv=None, weights=None, groups=None, levels=None
-            ),
+            options.but(keep=None, start=None, cv=None, weights=None, groups=None, levels=None),
             kind,
             criterion,
             [each for each in CONSTRAINTS if getattr(options, each.option) is not None],
@@ -71,7 +69,7 @@ class Plan:
         """No search: these terms, and no others."""
         scope = copy.copy(self.scope)
         scope.keep, scope.kept, scope.offered = terms, scope.mask(terms), scope.mask(terms)
-        options = replace(self.options, direction="backward", full_path=False, trace=False)
+        options = self.options.but(direction="backward", full_path=False, trace=False)
         return replace(self, options=options, scope=scope, start=terms, constraints=[])
 
     @property

@@ -83,7 +83,7 @@ class TunedLasso:
         return tuple(sorted({*self.plan.scope.keep, *owners[owners >= 0].tolist()}))
 
     def choose(self, rows: Rows) -> Choice:
-        quiet = replace(self.plan, options=replace(self.plan.options, progress=False))
+        quiet = replace(self.plan, options=self.plan.options.but(progress=False))
         tuned = replace(self, plan=quiet).run(rows)
         predictor = tuned.predictor(tuned.chosen)
         return Choice(self.terms(predictor, rows), predictor)

@@ -92,8 +92,7 @@ def by_splitting(
 def _screening(plan: Plan) -> Plan:
     """A generous forward search. It need not be the user's, but it must miss little."""
     level = min(2 / plan.scope.size, 0.2)
-    options = replace(
-        plan.options,
+    options = plan.options.but(
         direction="forward",
         full_path=False,
         max_terms=None,

@@ -57,7 +57,7 @@ class Stability:
         rows.whole("validate()")
         self.formula, self.rows, self.kind = formula, rows, plan.kind
         self.method = choose("method", method, ("splits", "bootstrap"))
-        options, baseline = replace(plan.options, **changes), chosen.baseline
+        options, baseline = plan.options.but(**changes), chosen.baseline
         self.performance = None
         if isinstance(cv, Integral) and int(cv) < 2:
             raise StepwiseError(f"validate() needs at least 2 resamples, not {cv}.")

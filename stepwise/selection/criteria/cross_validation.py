@@ -1,6 +1,5 @@
 """Selection by a cross-validated score."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,8 +32,8 @@ class CrossValidation(Criterion):
         rule = choose("rule", options.rule or "best", RULES)
         if rule == "1se" and options.direction == "backward":  # the smaller models lie further on
             options.refuse(["min_improvement"], "rule='1se' going backward")
-            options = replace(options, full_path=True)
-        return replace(options, rule=rule)
+            options = options.but(full_path=True)
+        return options.but(rule=rule)
 
     @classmethod
     def bind(cls, plan: "Plan", rows: Rows, lazy: bool) -> Model:

@@ -1,7 +1,6 @@
 """Selection by tests, with a threshold for entry and one for removal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import log
 from typing import ClassVar
 
@@ -37,7 +36,7 @@ class PValue(Criterion):
             )
         if enter != remove and options.direction != "both":
             raise cls.unused_threshold(options)
-        return replace(options, p_enter=enter, p_remove=remove)
+        return options.but(p_enter=enter, p_remove=remove)
 
     @classmethod
     def thresholds(cls, options: Options) -> tuple[float, float]:
