@@ -1,6 +1,6 @@
 """A few thousand rows at a time: the unit that every pass over the data works on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -8,21 +8,26 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.data.design import Design
-from stepwise.data.layout import BLOCK_ROWS, Layout, Selection
+from stepwise.data.layout import BLOCK_ROWS, Encoded, Layout, Selection
 from stepwise.data.model_frame import ModelData
 from stepwise.data.products import Cells
 
 
 class ColumnStore:
-    """Columns by number. Past the `leading` ones, `build(out, terms)` writes each on first use."""
+    """Columns by number. Past the `leading` ones, `build` writes each on first use.
 
-    def __init__(
-        self, layout: Layout, leading: Floats, build: Callable[[Floats, list[int]], None]
-    ) -> None:
-        self.layout, self._build = layout, build
+    It must not refer back to its owner: the columns would then outlive both, until Python next
+    collects cycles.
+    """
+
+    def __init__(self, layout: Layout, leading: Floats) -> None:
+        self.layout = layout
         self.data = leading  # (columns built so far, rows)
         self._slots = np.full(layout.size, -1)
         self._slots[: len(leading)] = np.arange(len(leading))
+
+    def build(self, out: Floats, terms: list[int]) -> None:
+        raise NotImplementedError
 
     @property
     def is_complete(self) -> bool:
@@ -37,7 +42,7 @@ class ColumnStore:
         new, old = self.layout.columns(terms), len(self.data)
         grown = np.empty((old + len(new), self.data.shape[1]))
         grown[:old] = self.data
-        self._build(grown[old:], terms)
+        self.build(grown[old:], terms)
         self.data, self._slots[new] = grown, np.arange(old, len(grown))
         return self._slots[columns]
 
@@ -45,6 +50,15 @@ class ColumnStore:
         """A fresh (columns, rows) array."""
         slots = self.slots(columns)
         return self.data.take(slots, axis=0)
+
+
+class CentredColumns(ColumnStore):
+    def __init__(self, layout: Layout, values: Encoded, rows: Selection, n_rows: int) -> None:
+        super().__init__(layout, np.ones((1, n_rows)))
+        self._values, self._rows = values, rows
+
+    def build(self, out: Floats, terms: list[int]) -> None:
+        self.layout.fill(out, terms, self._values, self._rows)
 
 
 class Block:
@@ -96,7 +110,7 @@ class Block:
     @cached_property
     def x(self) -> ColumnStore:
         """The centred columns, kept for engines that pass over the rows many times."""
-        return ColumnStore(self.design.layout, np.ones((1, len(self))), self.fill)
+        return CentredColumns(self.design.layout, self.sample.values, self.rows, len(self))
 
     def target(self) -> Floats:
         """What least squares fits: the response, or for a GLM a first guess at its predictor."""

@@ -125,7 +125,7 @@ class Rows:
         if 1 < len(splits) <= _MAX_SHARED_FOLDS and self._are_folds(splits):
             tests = [test for _, test in pairs]
             for train, test in pairs:
-                test._siblings = tests
+                test._siblings = () if self.in_memory else tests
                 train._parts = [other for other in tests if other is not test]
             if not self.totals and not self._parts:  # the whole is the sum of its folds too
                 self._parts = tests

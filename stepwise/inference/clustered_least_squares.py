@@ -6,11 +6,10 @@ each column's part outside the model. Moving one column changes them all by mult
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.reduction import MAX_INFLATION
 from stepwise.inference.cluster_products import cluster_products
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
-from stepwise.models.ols.qr import squares
 
 MAX_CELLS = 20_000_000  # of the copy of the data that this keeps
 

@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.inference.clusters import ClusterSums, combine
 from stepwise.inference.covariances import Clustered, NeweyWest
 from stepwise.models.base import Fit
 from stepwise.models.estimates import Factored
-from stepwise.models.ols.qr import squares
 
 
 class _Columns:

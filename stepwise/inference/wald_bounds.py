@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Combine, Rows, Total
 from stepwise.inference.clusters import ClusterSums, cluster_codes, combine
@@ -25,7 +25,6 @@ from stepwise.models.estimates import Factored
 from stepwise.models.glm.curvature import curvature
 from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.glm.predictor import GLMPredictor
-from stepwise.models.ols.qr import squares
 
 _SLACK = 1 + 1e-4  # for rounding, and the error of convergence
 _NEWTON_STEPS = 3

@@ -266,17 +266,13 @@ class Model(Generic[F]):
         return self
 
     @cached_property
-    def _empty(self) -> F:
-        return self.fit(())
-
-    @property
     def null(self) -> Predictor:
         """What R² is measured against: the intercept alone, whether or not the formula has one."""
-        return self._empty.predictor
+        return self.fit(()).predictor
 
-    @property
+    @cached_property
     def null_deviance(self) -> float:
-        return self._empty.stats.deviance
+        return self.fit(()).stats.deviance
 
     @property
     def advice(self) -> str:

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.new_rows import Aliases
 from stepwise.data.rows import Rows
 from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
 from stepwise.models.kind import Kind
 from stepwise.models.newton import Optimum
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
-from stepwise.models.ols.qr import refuse_too_large, squares
+from stepwise.models.ols.qr import refuse_too_large
 from stepwise.models.one_step import OneStep, Probe
 from stepwise.models.predictor import align
 from stepwise.models.tails import Tested

@@ -45,21 +45,12 @@ class Search:
         core, rows = self.model.core, self.rows
         n_parameters = core.n_parameters(terms)
         if n_parameters > core.max_start:
-            raise CannotStart(
-                f"The search cannot start: its first model has {n_parameters:,} parameters, past "
-                f"the limit of {core.max_start:,} in {core.kind.title}. Use direction='forward', "
-                "or offer fewer terms."
+            raise self._too_large(
+                terms, f"past the limit of {core.max_start:,} in {core.kind.title}"
             )
         if n_parameters > self.max_rank and core.rank(terms) > self.max_rank:
-            message = (
-                f"The search cannot start: its first model has {n_parameters:,} parameters, too "
-                f"many for {rows.n:,} rows. Use direction='forward', from fewer terms."
-            )
-            for term in terms:
-                if (width := core.layout.widths[term]) > max(n_parameters // 4, 1):
-                    message += f" {core.layout.labels[term]} alone has {width:,}."
             lost = rows.dropped.explain() * (n_parameters < rows.dropped.offered)
-            raise CannotStart(message + lost)
+            raise self._too_large(terms, f"too many for {rows.n:,} rows", lost)
         fit = self.model.fit(terms, self.grows)
         if not fit.converged:
             raise CannotStart(
@@ -67,6 +58,18 @@ class Search:
                 f"{core.kind.title}: {core.advice}."
             )
         return fit
+
+    def _too_large(self, terms: Terms, how: str, more: str = "") -> CannotStart:
+        core = self.model.core
+        message = (
+            f"The search cannot start: its first model has {core.n_parameters(terms):,} "
+            f"parameters, {how}. Use direction='forward', from fewer terms."
+        )
+        least = max(len(core.layout.columns(terms, intercept=True)) // 4, 1)
+        for term in terms:
+            if (width := core.layout.widths[term]) > least:
+                message += f" {core.layout.labels[term]} alone has {width:,}."
+        return CannotStart(message + more)
 
 
 def _is_lazy(plan: Plan, rows: Rows) -> bool:

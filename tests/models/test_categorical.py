@@ -328,3 +328,10 @@ def test_a_multinomial_search_refuses_to_start_from_thousands_of_parameters():
     frame["y"] = np.arange(1000) % 20
     with pytest.raises(StepwiseError, match="2,109 parameters, past the limit of 2,000"):
         stepwise("y ~ .", frame, "backward", family="multinomial")
+
+
+def test_a_multinomial_search_refuses_one_term_of_thousands_of_parameters():
+    rows = np.arange(6000)
+    frame = pd.DataFrame({"y": rows % 7, "town": pd.Categorical(rows % 1000), "x": rows % 11})
+    with pytest.raises(StepwiseError, match=r"town has 5,994 parameters .* Merge its rare levels"):
+        stepwise("y ~ .", frame, "forward", family="multinomial")

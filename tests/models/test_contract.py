@@ -1,10 +1,13 @@
 """What every kind of model must satisfy. A new kind is one line in `CASES`."""
 
+import gc
+
 import numpy as np
 import pytest
 from samples import mixed, moves
 
 from stepwise import stepwise
+from stepwise.data.blocks import ColumnStore
 from stepwise.models.base import Model, Moves
 
 TERMS = "a + b + c + d + f + g + total + a:f"
@@ -92,3 +95,19 @@ def test_the_model_on_other_rows_is_the_model_of_those_rows(case, data):
     alone = search(case, data[:200], max_terms=0).search_path.search.model.fit((0, 2, 4))
     assert part.stats.rank == alone.stats.rank
     assert part.stats.minus2ll == pytest.approx(alone.stats.minus2ll, abs=1e-5)
+
+
+def test_its_columns_are_freed_with_the_result(case, data):
+    if case == "firth":
+        pytest.skip("its profiles refer back to their fit")
+
+    def n_stores():
+        return sum(isinstance(each, ColumnStore) for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = n_stores()
+        search(case, data).coefficients  # noqa: B018
+        assert n_stores() <= before
+    finally:
+        gc.enable()

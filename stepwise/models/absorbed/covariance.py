@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.models.absorbed.columns import SparseColumns
 from stepwise.models.absorbed.elimination import Matrix, Solver
-from stepwise.models.ols.qr import squares
 
 
 @dataclass(frozen=True)

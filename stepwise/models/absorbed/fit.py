@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -35,8 +35,13 @@ class AbsorbedFit(FamilyFit):
         raise NotImplementedError
 
     @property
-    def ordered(self) -> "AbsorbedFit":
+    def ordered(self) -> Self:
         """The same fit, in which of aliased columns the later give way."""
+        return self.reordered or self
+
+    @property
+    def reordered(self) -> Self | None:
+        """None if it is in order already. A fit that held itself would keep its columns alive."""
         raise NotImplementedError
 
     @property

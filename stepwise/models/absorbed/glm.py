@@ -57,15 +57,15 @@ class AbsorbedGLMFit(AbsorbedFit, GLMFit):
         return fill_unseen(self.linear, self.solution, self.irls.predictor(self.optimum.last_step))
 
     @cached_property
-    def ordered(self) -> "AbsorbedGLMFit":
+    def reordered(self) -> "AbsorbedGLMFit | None":
         """A warm start can leave a value on an aliased column, so that takes a cold one."""
         linear = self.linear.ordered
         levels = linear.within.sparse.levels(self.solution)
         is_stray = ~linear.within.independent & (linear.within.sparse.columns >= 0) & (levels != 0)
         if linear is self.linear and not is_stray.any():
-            return self
+            return None
         fit = self.model.fit_all([(linear, ())])[0]
-        fit.ordered = fit
+        fit.reordered = None
         return fit
 
     @cached_property
@@ -165,7 +165,7 @@ class AbsorbedGLM(GLM):
             rows = self.rows.under(linear.model.rows.design)
             return GLM(self.kind, self.family, rows, lazy=rows.in_memory).fit(terms)
         (cold,) = self.fit_all([(linear, ())])
-        cold.ordered = cold
+        cold.reordered = None
         return cold if cold.converged else fit.ordered
 
     def n_parameters(self, terms: Iterable[int]) -> int:

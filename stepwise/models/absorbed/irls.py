@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, squares
 from stepwise.data.blocks import Block
 from stepwise.data.rows import add
 from stepwise.families.family import Family
@@ -19,7 +19,6 @@ from stepwise.models.glm.irls import IRLS, Preconditioner, theta_step, working
 from stepwise.models.glm.model import MAX_INFLATION
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.newton import solve
-from stepwise.models.ols.qr import squares
 
 NEARLY_SPANNED = 1e-3  # the share of its square that a narrow column has left
 

@@ -80,16 +80,16 @@ class AbsorbedLeastSquaresFit(AbsorbedFit, LeastSquaresFit):
         return fill_unseen(self, self.solution, None)
 
     @cached_property
-    def ordered(self) -> "AbsorbedLeastSquaresFit":
+    def reordered(self) -> "AbsorbedLeastSquaresFit | None":
         within, sparse = self.within, self.within.sparse
         if sparse.terms:
             excluded = aliasing.later_columns(self) & (sparse.columns >= 0)
             if (excluded == within.independent)[sparse.n_absorbed :].any():
                 within = Within(self.model.plain, sparse, excluded)
         if within is self.within and not len(self.qr.aliased):
-            return self
+            return None
         fit = AbsorbedLeastSquaresFit(self.model, within.fit(self.terms))
-        fit.ordered = fit
+        fit.reordered = None
         return fit
 
     @cached_property

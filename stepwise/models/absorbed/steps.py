@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.models.absorbed.columns import SparseColumns
 from stepwise.models.absorbed.irls import NEARLY_SPANNED
@@ -12,7 +12,6 @@ from stepwise.models.absorbed.least_squares import AbsorbedLeastSquaresFit
 from stepwise.models.base import Moves
 from stepwise.models.glm.curvature import largest_share, live_working, weighted_sums
 from stepwise.models.glm.predictor import GLMPredictor
-from stepwise.models.ols.qr import squares
 from stepwise.models.one_step import Curvature, Entering, Neighbours, OneStep
 from stepwise.models.predictor import align
 

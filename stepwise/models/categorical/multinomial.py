@@ -9,7 +9,7 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.response import Response
 from stepwise.data.rows import Rows
 from stepwise.data.values import Values
-from stepwise.errors import choose
+from stepwise.errors import StepwiseError, choose
 from stepwise.formula.expression import Source
 from stepwise.models.categorical.likelihoods import Softmax, softmax
 from stepwise.models.categorical.model import (
@@ -17,6 +17,7 @@ from stepwise.models.categorical.model import (
     CategoricalKind,
     CategoricalModel,
     LevelPredictor,
+    levels_of,
 )
 from stepwise.models.categorical.response import learn_levels, read_levels
 from stepwise.models.kind import Capability, Kind
@@ -99,6 +100,13 @@ class MultinomialModel(CategoricalModel):
     max_start = 2000  # each column has a parameter for each level, and a fit costs their cube
 
     def __init__(self, kind: Kind, rows: Rows, lazy: bool = False) -> None:
+        layout, n_equations = rows.design.layout, len(levels_of(rows)) - 1
+        if (widest := layout.widths.max(initial=0) * n_equations) > self.max_start:
+            raise StepwiseError(
+                f"{layout.labels[layout.widths.argmax()]} has {widest:,} parameters in "
+                f"{kind.title}, past the limit of {self.max_start:,}. Merge its rare levels, or "
+                "leave it out."
+            )
         super().__init__(kind, rows, lazy)
         self.equations = tuple(map(str, self.levels[1:]))
         self._log_odds = np.log(self.counts[1:] / self.counts[0])

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.data.reduction import reduce_columns
 from stepwise.data.rows import Rows
@@ -16,7 +16,7 @@ from stepwise.models.kind import Kind
 from stepwise.models.likelihood import LikelihoodFit, LikelihoodModel
 from stepwise.models.newton import Derivatives
 from stepwise.models.ols.model import LeastSquares
-from stepwise.models.ols.qr import ReducedDesign, refuse_too_large, squares
+from stepwise.models.ols.qr import ReducedDesign, refuse_too_large
 from stepwise.models.one_step import Curvature, Entering, Neighbours
 from stepwise.models.predictor import Scorer, total_weight
 

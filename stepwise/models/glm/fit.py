@@ -75,7 +75,8 @@ def _pearson(predictor: GLMPredictor, block: Block) -> float:
 
 def _estfun(predictor: GLMPredictor, dispersion: float, block: Block) -> Floats:
     x = block.x(predictor.columns)
-    x *= predictor.family.working(block.y, predictor.eta(block), block.weights).score / dispersion
+    eta = predictor.beta @ x + block.offset
+    x *= predictor.family.working(block.y, eta, block.weights).score / dispersion
     return x
 
 

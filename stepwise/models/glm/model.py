@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
@@ -22,7 +22,6 @@ from stepwise.models.iterative import Bounded, IterativeFit, IterativeModel, Job
 from stepwise.models.kind import Kind
 from stepwise.models.newton import Optimum, solve, solve_scaled
 from stepwise.models.ols.model import LeastSquaresFit
-from stepwise.models.ols.qr import squares
 from stepwise.models.one_step import SLACK, Curvature, Entering, Neighbours, OneStep, Probe
 from stepwise.models.predictor import Scorer, align
 from stepwise.models.separation import Separation, find_separation

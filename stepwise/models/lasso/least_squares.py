@@ -4,9 +4,8 @@ import warnings
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints, Mask
+from stepwise.arrays import Floats, Ints, Mask, squares
 from stepwise.models.lasso.problem import Lasso, handicaps
-from stepwise.models.ols.qr import squares
 
 
 class LeastSquaresLasso(Lasso):

@@ -4,13 +4,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.models.base import is_wide
 from stepwise.models.glm.kind import GLMKind
 from stepwise.models.ols.model import LeastSquares
-from stepwise.models.ols.qr import squares
 from stepwise.models.one_step import Neighbours
 
 

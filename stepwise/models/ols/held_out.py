@@ -1,11 +1,11 @@
 """Squared error on a test fold, which needs only the fold's reduction."""
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, squares
 from stepwise.data.reduction import cross_product
 from stepwise.data.rows import Rows
 from stepwise.families.family import Family
 from stepwise.models.glm.predictor import GLMPredictor
-from stepwise.models.ols.qr import ReducedDesign, squares
+from stepwise.models.ols.qr import ReducedDesign
 from stepwise.models.one_step import Neighbours
 from stepwise.models.predictor import Predictor, Scorer
 

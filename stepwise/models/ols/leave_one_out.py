@@ -4,13 +4,13 @@ from typing import cast
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, squares
 from stepwise.data.rows import Rows
 from stepwise.models.base import Candidates, Moves, Terms
 from stepwise.models.crossval import Validated, ValidatedCandidates, ValidatedFit, mean_and_error
 from stepwise.models.kind import Kind
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
-from stepwise.models.ols.qr import QR, squares
+from stepwise.models.ols.qr import QR
 
 _ALONE = 1e-9  # a row this near leverage 1 has a coefficient to itself
 

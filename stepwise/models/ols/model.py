@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
@@ -21,7 +21,7 @@ from stepwise.models.ols.candidates import LinearCandidates
 from stepwise.models.ols.held_out import LeastSquaresPredictor, SquaredError
 from stepwise.models.ols.outside import DOUBT
 from stepwise.models.ols.pivoting import pivots
-from stepwise.models.ols.qr import QR, ReducedDesign, squares
+from stepwise.models.ols.qr import QR, ReducedDesign
 from stepwise.models.ols.subsets import least_squares_subsets
 from stepwise.models.predictor import Scorer
 from stepwise.models.subsets import Subsets

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
-from stepwise.models.ols.qr import FLOOR, QR, Outside, ReducedDesign, squares
+from stepwise.arrays import Floats, Ints, squares
+from stepwise.models.ols.columns import FLOOR
+from stepwise.models.ols.qr import QR, Outside, ReducedDesign
 
 # Below this share, a difference of squares has lost too many digits, and is computed afresh.
 DOUBT = 1e-6

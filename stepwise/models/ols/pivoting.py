@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stepwise.arrays import Floats
-from stepwise.models.ols.qr import FLOOR, ILL_CONDITIONED, squares
+from stepwise.arrays import Floats, squares
+from stepwise.models.ols.columns import FLOOR
+from stepwise.models.ols.qr import ILL_CONDITIONED
 
 _WEAR = 1e-4  # the share of a squared length that may be left before it is computed afresh
 _MOST_PENDING = 64  # pivots that the vectors have yet to be cleared of

@@ -6,18 +6,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
-from stepwise.data.blocks import Block, ColumnStore
+from stepwise.arrays import Floats, Ints, squares
+from stepwise.data.blocks import Block
 from stepwise.data.layout import Layout
 from stepwise.data.reduction import invert_lower, reduce_rows
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
+from stepwise.models.ols.columns import FLOOR, UnitColumns
 
-FLOOR = 1e-9  # a column with less than this share of its length outside a span is inside it
 ILL_CONDITIONED = 1e7  # a VIF past which the inverse carries errors that can come to matter
 MAX_CELLS = 250_000_000  # of the matrix that a search works on: 2 GB
 NO_COLUMNS = np.zeros(0, int)
-_CACHED_CELLS = 1 << 18
 
 
 class Outside(NamedTuple):
@@ -80,18 +79,11 @@ class ReducedDesign:
         block: Block | None = None,
         lengths: Floats | None = None,
     ) -> None:
-        """`leading` is column 0 and any that follow it; `block` builds the rest.
-
-        Columns that were projected, as within strata, come with their `lengths` before that,
-        since rounding error is relative to those.
-        """
-        self.layout, self.target, self._block = layout, target, block
-        self.norms, self.noise = np.ones(layout.size), np.zeros(layout.size)
-        self.is_rough = False
-        self.ones = leading[0].copy()
-        self.weight = float(self.ones @ self.ones if lengths is None else lengths[0] ** 2)
-        self._normalise(leading, np.arange(len(leading)), lengths)
-        self.store = ColumnStore(layout, leading, self._build)
+        """The arguments but `target` are those of `UnitColumns`."""
+        self.layout, self.target, self.is_lazy = layout, target, block is not None
+        self.store = store = UnitColumns(layout, leading, block, lengths)
+        self.ones, self.weight = store.ones, store.weight
+        self.norms, self.noise = store.norms, store.noise
 
     @classmethod
     def of(cls, rows: Rows, lazy: bool) -> "ReducedDesign":
@@ -105,8 +97,8 @@ class ReducedDesign:
         return cls(layout, ones[None].copy(), block.target() * ones, block)
 
     @property
-    def is_lazy(self) -> bool:
-        return self._block is not None
+    def is_rough(self) -> bool:
+        return self.store.is_rough
 
     def require_room(self, n_columns: int) -> None:
         if self.is_lazy:
@@ -220,29 +212,6 @@ class ReducedDesign:
     def _extend_in_two(self, qr: QR, columns: Ints, cut: int) -> QR:
         return self.extend(self.extend(qr, columns[:cut]), columns[cut:])
 
-    def _build(self, out: Floats, terms: list[int]) -> None:
-        assert self._block is not None
-        step = max(_CACHED_CELLS // out.shape[1], 1)
-        for at in range(0, len(terms), step):  # each part stays in the cache until it is finished
-            columns = self.layout.columns(some := terms[at : at + step])
-            part, out = out[: len(columns)], out[len(columns) :]
-            self._block.fill(part, some)
-            if self._block.weights is not None:
-                part *= self.ones
-            self._normalise(part, columns)
-
-    def _normalise(self, data: Floats, columns: Ints, lengths: Floats | None = None) -> None:
-        norms = np.sqrt(squares(data)) if lengths is None else np.where(lengths > 0, lengths, 1.0)
-        if lengths is None and not 1e-120 < norms.min(initial=1) <= norms.max(initial=1) < 1e120:
-            norms = np.hypot.reduce(data, axis=1)  # slower, but cannot overflow
-            norms[norms == 0] = 1.0
-        data *= 1 / norms[:, None]
-        # Rounding is relative to the values as stored, before they were centred.
-        size = np.hypot(1, self.layout.centres[columns] * self.weight**0.5 / norms)
-        noise = self.layout.precisions[columns] * size
-        self.norms[columns], self.noise[columns] = norms, noise
-        self.is_rough |= bool(noise.max(initial=0) > FLOOR)
-
 
 def refuse_too_large(layout: Layout, n_columns: int, n_rows: int) -> None:
     if n_columns * n_rows > MAX_CELLS:
@@ -252,11 +221,6 @@ def refuse_too_large(layout: Layout, n_columns: int, n_rows: int) -> None:
             f"{MAX_CELLS:,} cells. The widest term is {layout.labels[widest]}, with "
             f"{layout.widths[widest]:,} columns. Merge rare levels, or offer fewer terms."
         )
-
-
-def squares(rows: Floats) -> Floats:
-    """Sums of squares along the last axis."""
-    return np.einsum("...i,...i->...", rows, rows)
 
 
 def _orthonormalise(columns: Floats) -> tuple[Floats, Floats]:

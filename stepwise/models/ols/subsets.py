@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints, Mask
+from stepwise.arrays import Floats, Ints, Mask, squares
 from stepwise.models.base import Candidates, Statistics, Terms
 from stepwise.models.ols.candidates import LinearCandidates, by_width, directions
-from stepwise.models.ols.qr import QR, squares
+from stepwise.models.ols.qr import QR
 from stepwise.models.subsets import Bounds, Nodes, Subsets
 
 if TYPE_CHECKING:

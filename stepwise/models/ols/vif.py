@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, squares
 from stepwise.data.layout import Layout
 from stepwise.data.reduction import triangular_factor
 from stepwise.data.rows import Rows
 from stepwise.models.base import Moves, is_wide
 from stepwise.models.kind import Kind
 from stepwise.models.ols.model import LeastSquares
-from stepwise.models.ols.qr import squares
 from stepwise.models.powers import is_main_effect
 
 
