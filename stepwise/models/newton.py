@@ -130,11 +130,16 @@ def _lengths(point: Floats, step: Floats, leaps: bool) -> Iterator[float]:
     yield from (first * 0.3**cut for cut in range(24))
 
 
-def solve(information: Floats, right: Floats) -> Floats:
+def solve(information: Floats, right: Floats, ridge: float = 1e-15) -> Floats:
     """For well-scaled parameters. A trace of ridge keeps it finite under separation."""
     steadied = information.copy()
-    steadied.flat[:: len(information) + 1] += 1e-15 * information.trace() + 1e-300
-    return np.linalg.solve(steadied, right)
+    steadied.flat[:: len(information) + 1] += ridge * information.trace() + 1e-300
+    try:
+        return np.linalg.solve(steadied, right)
+    except np.linalg.LinAlgError:  # the rounding of many equal rows can cancel the ridge exactly
+        if ridge > 1e-12:
+            raise
+        return solve(information, right, 30 * ridge)
 
 
 def solve_scaled(information: Floats, right: Floats, units: Floats) -> Floats:

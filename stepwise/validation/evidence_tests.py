@@ -6,15 +6,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows
 from stepwise.inference.cautious import Cautious
 from stepwise.inference.inheritance import Group, inherit
-from stepwise.inference.tests import resolve_tests
+from stepwise.inference.shortcuts import Screen
+from stepwise.inference.tests import Score, Tests, resolve_tests
 from stepwise.inference.type_two import TypeTwo, separated_terms
-from stepwise.models.base import Fit, Model, Terms
+from stepwise.models.base import Fit, Model, Moves, Terms
 from stepwise.models.estimates import Covariance
+from stepwise.models.tails import Tested
 from stepwise.selection.criteria import PValue
 from stepwise.selection.path import walk
 from stepwise.selection.plan import Plan
@@ -23,6 +25,7 @@ from stepwise.selection.search import CannotStart, Search
 Adjusted: TypeAlias = dict[Terms, float]  # for terms and groups; those that are absent are 1
 
 N_SPLITS = 10
+_MOST_REFITS = 50
 EVENTS_PER_PARAMETER = 2  # with fewer, the full model is often separated, and its tests say little
 
 
@@ -89,6 +92,16 @@ def by_splitting(
     return {terms: min(2 * each[N_SPLITS // 2 - 1], 1.0) for terms, each in by_split.items()}
 
 
+class _QuickScore(Score):
+    def screen(self, fit: Fit, moves: Moves, df: Ints) -> Screen:
+        """Where a fit is so near perfect that most scores are unknown, none is worth a refit."""
+        screen = super().screen(fit, moves, df)
+        unknown = np.flatnonzero(np.isnan(screen.tested.statistic) & (df > 0))
+        if len(unknown) > max(len(df) / 2, _MOST_REFITS):
+            screen.tested.put(unknown, Tested.of(0.0, df[unknown]))
+        return screen
+
+
 def _screening(plan: Plan) -> Plan:
     """A generous forward search. It need not be the user's, but it must miss little."""
     level = min(2 / plan.scope.size, 0.2)
@@ -101,14 +114,16 @@ def _screening(plan: Plan) -> Plan:
         p_remove=level,
     )
     kind, covariance = plan.kind, plan.kind.covariance(Covariance())
-    test = "score" if kind.can("score") and not kind.has_scale else None
+    is_scored = kind.can("score") and not kind.has_scale
     return replace(
         plan,
         options=options,
         criterion=PValue,
         constraints=[],
         covariance=covariance,
-        tests=resolve_tests(test, kind, covariance),
+        tests=Tests(*[_QuickScore(covariance)] * 2)
+        if is_scored
+        else resolve_tests(None, kind, covariance),
         start=plan.scope.keep,
         max_moves=np.inf,
     )

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from samples import load
 
 from stepwise import glm, stepwise
 from stepwise.models.categorical.likelihoods import Softmax
 from stepwise.models.categorical.squares import SparseSquares
+from stepwise.models.newton import solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
 
@@ -64,7 +66,7 @@ def test_a_negative_binomial_fit_leaves_the_poisson_limit_for_a_higher_peak():
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_the_information_of_rare_levels_is_that_of_statsmodels(is_weighted):
     random = np.random.default_rng(0)
-    dummies = np.eye(30)[random.integers(30, size=600)].T[1:]
+    dummies = np.eye(50)[random.integers(50, size=600)].T[1:]
     x = np.vstack([np.ones(600), dummies[:9], random.normal(size=(2, 600)), dummies[9:]])
     beta, y = random.normal(0, 0.5, (len(x), 3)), random.integers(4, size=600)
     times = random.integers(1, 4, 600) if is_weighted else np.ones(600, int)
@@ -82,3 +84,10 @@ def test_a_huge_odds_ratio_is_stated_for_an_amount_that_shows_it():
     amount, ratio = float(row[2].rstrip(")")), float(row[4])
     assert ratio == pytest.approx(np.exp(amount * result.coefficients.estimate["x"]), rel=1e-3)
     assert 1 < ratio < 30
+
+
+def test_many_equal_rows_on_the_boundary_leave_the_information_solvable():
+    result = stepwise("wagon ~ .", load("modeldata/car_prices"), "forward", family="binomial")
+    assert result.performance.loc["auc", "held_out"] == pytest.approx(1)
+    singular = np.ones((2, 2)) - 2e-15 * np.eye(2)  # exactly so, once it has its ridge
+    assert np.isfinite(solve(singular, np.ones(2))).all()

@@ -23,7 +23,7 @@ from stepwise.models.kind import Kind
 from stepwise.models.newton import Optimum, solve, solve_scaled
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.one_step import SLACK, Curvature, Entering, Neighbours, OneStep, Probe
-from stepwise.models.predictor import Scorer, align
+from stepwise.models.predictor import Scorer
 from stepwise.models.separation import Separation, find_separation
 from stepwise.models.summary import Finding, Summary
 from stepwise.models.tails import Tested
@@ -46,6 +46,9 @@ class GLMFit(FamilyFit, IterativeFit):
     @cached_property
     def predictor(self) -> GLMPredictor:
         return self.irls.predictor(self.optimum.point)
+
+    def by_parameter(self) -> tuple[Ints, Floats] | None:
+        return (self.predictor.columns, self.predictor.beta) if self.is_written_out else None
 
     @property
     def null_deviance(self) -> float:
@@ -266,8 +269,8 @@ class GLM(IterativeModel[GLMFit]):
     def warm(self, parent: GLMFit, job: Job) -> Warm:
         current, warm = parent.predictor, []
         if job.step is not None:
-            columns, change = job.step
-            beta = change + align(current.beta, current.columns, columns)
+            columns = np.union1d(job.step[0], current.columns)
+            beta = job.change(columns) + current.on(columns)
             ceiling = parent.optimum.loss if job.is_addition else self.null_loss
             warm.append((GLMPredictor(columns, beta, current.family), ceiling))
         return [*warm, (current, np.inf)] if job.is_addition else warm
