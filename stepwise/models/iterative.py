@@ -19,6 +19,7 @@ from stepwise.models.one_step import OneStep, Probe
 from stepwise.models.predictor import align
 from stepwise.models.tails import Tested
 
+PERFECT = 1e-6  # a deviance that convergence cannot tell from zero
 _MANY_STEPS = 8
 
 
@@ -162,7 +163,8 @@ class Bounded(Candidates):
         if np.count_nonzero(self._df) and model.can_step(fit):
             self._one_step = ahead = model.one_step(fit, moves, self._df)
             self._has_step = ahead.has_step if model.is_convex else np.isfinite(ahead.statistics)
-            deviance = np.maximum(fit.stats.deviance + model.least_change(fit, ahead), 0)
+            deviance = fit.stats.deviance + model.least_change(fit, ahead)
+            deviance[deviance < PERFECT] = 0
             # Out of memory, refits share their passes, and a probe would only add some.
             self._to_probe = np.isnan(deviance) & self._has_step & model.rows.in_memory
         if model.kind.has_scale:  # an F test needs the larger model's own dispersion
@@ -214,7 +216,7 @@ class Bounded(Candidates):
             probe = self.fit.model.probe(self.fit, job)
             if probe is None or not np.isfinite(least := probe.least_deviance):
                 return False
-        self._jobs[move], least = job._replace(step=probe.step), max(least, 0.0)
+        self._jobs[move], least = job._replace(step=probe.step), least * (least >= PERFECT)
         constant = self.fit.stats.minus2ll - self.fit.stats.deviance
         stats.deviance[move] = np.fmax(stats.deviance[move], least)
         stats.minus2ll[move] = np.fmax(stats.minus2ll[move], least + constant)

@@ -13,7 +13,7 @@ import numpy as np
 from stepwise.arrays import Floats, Ints
 from stepwise.models.base import Moves, Statistics, Terms
 from stepwise.models.estimates import Estimates, Factored
-from stepwise.models.iterative import IterativeFit, IterativeModel, Job
+from stepwise.models.iterative import PERFECT, IterativeFit, IterativeModel, Job
 from stepwise.models.newton import Derivatives, Newton, Optimum, solve_scaled
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.one_step import SLACK, Curvature, Entering, Neighbours, OneStep, Probe
@@ -187,7 +187,7 @@ class LikelihoodModel(IterativeModel[LikelihoodFit]):
         if optimum is None or not optimum.converged:
             optimum = newton.minimise(self.start(columns), measure)
         # Perfect fits must tie, or the error of convergence would choose among them.
-        perfect = optimum.loss - self.saturated < 1e-6
+        perfect = optimum.loss - self.saturated < PERFECT
         loss = self.saturated if perfect else optimum.loss
         stats = Statistics(len(linear.terms), len(optimum.point), loss - self.saturated, loss)
         fit = self.fit_class(self, linear, stats, optimum)
