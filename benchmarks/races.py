@@ -237,11 +237,13 @@ OURSELVES = Table(HEADER, [
     race("Caravan, logistic, backward", caravan, call(family="binomial"),
          our("our forward search", call("forward", family="binomial"))),
     *(race(f"{test}, {family}, 20,000 × 50, {way} by p-value",
-           partial(with_groups, 20_000, 50, {"g": 500}, family),
+           partial(with_groups, 20_000, 50, {"g": n_groups}, family),
            call(way, "pvalue", formula="y ~ . - g", family=family, **options),
            our("our plain search", call(way, "pvalue", formula="y ~ . - g", family=family)),
            new=True)
-      for test, options in [("clustered", {"groups": "g"}), ("Wald", {"test": "wald"})]
+      for test, n_groups, options in [("500 clusters", 500, {"groups": "g"}),
+                                      ("1,300 clusters", 1300, {"groups": "g"}),
+                                      ("Wald", 500, {"test": "wald"})]
       for family in ("gaussian", "binomial")
       for way in WAYS),
 ])
