@@ -13,10 +13,15 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.rows import Rows
 from stepwise.inference.clusters import cluster_codes
 
+MAX_CELLS = 20_000_000  # of the copy of the data that these keep
+
 
 class ClusterProducts(Protocol):
     """Each is built from the whitened (rows, columns + 1), cluster after cluster, and the
     clusters' sizes, which never fall."""
+
+    def total(self) -> Floats:
+        """The cross-product of all the rows."""
 
     def times(self, recipe: Floats) -> Floats:
         """(clusters, columns + 1) each column's product with the recipe."""
@@ -40,6 +45,9 @@ class FormedProducts:
             # Without the copy NumPy mirrors a triangle, which is slower at this size.
             np.matmul(stack.swapaxes(1, 2), stack.copy(), out[: len(stack)])
             out = out[len(stack) :]
+
+    def total(self) -> Floats:
+        return (np.ones(self._products.shape[1]) @ self._products)[self._order.argsort()]
 
     def times(self, recipe: Floats) -> Floats:
         products, order = self._products, self._order
@@ -70,6 +78,9 @@ class ImpliedProducts:
         self._x, self._sizes = x, sizes
         self._members = csr_array((x[:, 0], np.arange(len(x)), np.append(0, sizes.cumsum())))
 
+    def total(self) -> Floats:
+        return self._x.T @ self._x
+
     def times(self, recipe: Floats) -> Floats:
         self._members.data = self._x @ recipe
         return self._members @ self._x
@@ -83,6 +94,11 @@ class ImpliedProducts:
     def _squares(self, x: Floats) -> Floats:
         stacks = _stacks(x, self._sizes)
         return np.concatenate([np.einsum("gri,gri->gi", stack, stack) for stack in stacks])
+
+
+def has_room(rows: Rows) -> bool:
+    size = rows.design.layout.size
+    return rows.in_memory and size * max(rows.n, size) <= MAX_CELLS
 
 
 def cluster_products(rows: Rows) -> ClusterProducts:

@@ -8,17 +8,15 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.reduction import MAX_INFLATION
-from stepwise.inference.cluster_products import cluster_products
+from stepwise.inference.cluster_products import ClusterProducts, has_room
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
-
-MAX_CELLS = 20_000_000  # of the copy of the data that this keeps
 
 
 class ClusteredLeastSquares:
     """Follows a search from fit to fit."""
 
-    def __init__(self, model: LeastSquares) -> None:
-        self._products, self._norms = cluster_products(model.rows), model.reduced.norms
+    def __init__(self, model: LeastSquares, products: ClusterProducts) -> None:
+        self._products, self._norms = products, model.reduced.norms
         self._columns: set[int] | None = None  # of the fit that the next three belong to
         self._recipes: Floats = np.zeros(0)  # (columns + 1, columns + 1)
         self._scores: Floats = np.zeros(0)  # (clusters, columns + 1) times the residual
@@ -30,8 +28,7 @@ class ClusteredLeastSquares:
         model, qr = fit.model, fit.qr
         size, norms = model.layout.size, model.reduced.norms
         return bool(
-            model.rows.in_memory
-            and size * max(model.rows.n, size) <= MAX_CELLS
+            has_room(model.rows)
             and len(model.reduced.store.data) == size
             and qr.rss * MAX_INFLATION > model.reduced.target @ model.reduced.target
             and squares(qr.inverse.T).max(initial=0) < MAX_INFLATION

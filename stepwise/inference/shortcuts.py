@@ -9,15 +9,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
+from stepwise.data.reduction import cross_product
 from stepwise.data.rows import Rows
+from stepwise.inference.cluster_products import cluster_products, has_room
 from stepwise.inference.clustered_least_squares import ClusteredLeastSquares
 from stepwise.inference.clusters import by_cluster
 from stepwise.inference.covariances import HC0, Clustered
 from stepwise.inference.wald_bounds import classical_bounds, sandwich_bounds
+from stepwise.models.absorbed.choice import eliminates
 from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance, Estimates, Robust
 from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.glm.model import GLM, GLMFit
+from stepwise.models.kind import Kind
+from stepwise.models.ols.kind import OLSKind
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.tails import Tested
 
@@ -68,7 +73,7 @@ class Shortcut:
 
 
 class LeastSquaresShortcut(Shortcut):
-    _clustered: ClusteredLeastSquares | None = None
+    clustered: ClusteredLeastSquares | None = None
 
     def estimates(self, fit: Fit) -> Estimates:
         assert isinstance(fit, LeastSquaresFit)
@@ -102,8 +107,9 @@ class LeastSquaresShortcut(Shortcut):
     def _following(self, fit: LeastSquaresFit) -> ClusteredLeastSquares | None:
         if not ClusteredLeastSquares.suits(fit):
             return None
-        self._clustered = self._clustered or ClusteredLeastSquares(fit.model)
-        return self._clustered
+        if self.clustered is None:
+            self.clustered = ClusteredLeastSquares(fit.model, cluster_products(fit.model.rows))
+        return self.clustered
 
 
 class GLMShortcut(Shortcut):
@@ -131,6 +137,20 @@ def shortcut_for(model: Model, covariance: Covariance) -> Shortcut:
     if model not in _IN_USE or _IN_USE[model].covariance != covariance:
         _IN_USE[model] = SHORTCUTS.get(type(model), Shortcut)(covariance)
     return _IN_USE[model]
+
+
+def bind_for_tests(kind: Kind, rows: Rows, lazy: bool, covariance: Covariance) -> Model:
+    """Clustered least squares needs each cluster's cross-product, so their sum spares a pass."""
+    is_plain = type(kind) is OLSKind and not (lazy or eliminates(rows.design))
+    if not (is_plain and isinstance(covariance, Clustered) and has_room(rows)):
+        return kind.bind(rows, lazy)
+    with np.errstate(over="ignore", invalid="ignore"):  # the reduction has a way round that
+        products = cluster_products(rows)
+        rows.totals.setdefault(cross_product, products.total())
+    model = LeastSquares(kind, rows)
+    if isinstance(shortcut := shortcut_for(model, covariance), LeastSquaresShortcut):
+        shortcut.clustered = ClusteredLeastSquares(model, products)
+    return model
 
 
 def _single_columns(fit: Fit, terms: Ints, df: Ints) -> tuple[Ints, Ints]:

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from math import log
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
+from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Candidates, Figure, Fit, Moves, Statistics
+from stepwise.inference.shortcuts import bind_for_tests
+from stepwise.models.base import Candidates, Figure, Fit, Model, Moves, Statistics
 from stepwise.models.kind import Kind
 from stepwise.models.tails import Tested
 from stepwise.selection.criteria.base import Criterion, Round
 from stepwise.selection.options import Options
+
+if TYPE_CHECKING:
+    from stepwise.selection.plan import Plan
 
 DEFAULT_P = 0.05
 
@@ -52,6 +57,10 @@ class PValue(Criterion):
             f"{options.direction!r}: leave it out, or use "
             + ("'both'." if is_forward else "'forward', or 'both' with start='full'.")
         )
+
+    @classmethod
+    def bind(cls, plan: "Plan", rows: Rows, lazy: bool) -> Model:
+        return bind_for_tests(plan.kind, rows, lazy, plan.covariance)
 
     def candidates(self, fit: Fit, moves: Moves) -> Candidates:
         return self.plan.tests.candidates(fit, moves)
