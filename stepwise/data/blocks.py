@@ -33,6 +33,9 @@ class ColumnStore:
     def is_complete(self) -> bool:
         return len(self.data) == self.layout.size
 
+    def holds(self, columns: Ints) -> bool:
+        return bool(self._slots[columns].min(initial=0) >= 0)
+
     def slots(self, columns: Ints) -> Ints:
         """Where the columns are in `data`."""
         slots = self._slots[columns]

@@ -17,7 +17,7 @@ from stepwise.models.glm.diagnostics import diagnose
 from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.glm.irls import IRLS, Preconditioner, Start, run_together
 from stepwise.models.glm.predictor import GLMPredictor, MeanDeviance
-from stepwise.models.glm.sums import OfResponse, first_guess, fit_sums
+from stepwise.models.glm.sums import OfResponse, deviances, first_guess, fit_sums
 from stepwise.models.iterative import Bounded, IterativeFit, IterativeModel, Job
 from stepwise.models.kind import Kind
 from stepwise.models.newton import Optimum, solve, solve_scaled
@@ -252,8 +252,11 @@ class GLM(IterativeModel[GLMFit]):
         if not self.family.has_scale and not self.family.has_free_theta:
             return [(max(o.loss, 0.0), o.loss + self.constant, np.nan) for o in optima]
         floor = self.resolution  # perfect fits must tie, or rounding would choose among them
-        scales = [max(optimum.loss, floor) / self.rows.n for optimum in optima]
         predictors = [irls.predictor(o.point) for irls, o in zip(solvers, optima, strict=True)]
+        if self.family.has_free_theta:  # its loss is the likelihood already
+            found = self.rows.sum(partial(deviances, predictors))
+            return [(max(d, floor), o.loss, np.nan) for d, o in zip(found, optima, strict=True)]
+        scales = [max(optimum.loss, floor) / self.rows.n for optimum in optima]
         sums = self.rows.sum(partial(fit_sums, predictors, scales))
         sums = [(max(deviance, floor), minus2ll, max(x2, floor)) for deviance, minus2ll, x2 in sums]
         if self.family.has_series and self.family.has_likelihood:

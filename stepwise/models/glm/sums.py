@@ -28,6 +28,18 @@ def first_guess(family: Family, block: Block) -> list[float]:
     return [total(values, block.weights) for values in (means, ones * block.offset, ones)]
 
 
+def deviances(predictors: list[GLMPredictor], block: Block) -> list[float]:
+    with np.errstate(all="ignore"):
+        return [p.family.deviances(block.y, _eta(p, block), block.weights) for p in predictors]
+
+
+def _eta(predictor: GLMPredictor, block: Block) -> Floats:
+    """From the columns that the iterations have kept, where they have."""
+    if predictor.effects or not block.x.holds(predictor.columns):
+        return predictor.eta(block)
+    return predictor.beta @ block.x(predictor.columns) + block.offset
+
+
 def fit_sums(
     predictors: list[GLMPredictor], scales: list[float], block: Block
 ) -> list[list[float]]:
@@ -36,7 +48,7 @@ def fit_sums(
     for predictor, scale in zip(predictors, scales, strict=True):
         family = predictor.family
         with np.errstate(all="ignore"):
-            eta = predictor.eta(block)
+            eta = _eta(predictor, block)
             mu = family.link.linkinv(eta)
             is_skipped = family.quasi or family.has_series
             loglik = np.nan if is_skipped else family.loglik(y, mu, weights, scale)
