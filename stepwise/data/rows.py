@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from stepwise.data.design import Design
 from stepwise.data.layout import BLOCK_ROWS
 from stepwise.data.learning import relearn_design
 from stepwise.data.model_frame import DroppedRows, ModelData
+from stepwise.threads import needs_one_thread, one_thread
 
 Total: TypeAlias = Any  # whatever a model adds up over blocks: numbers, arrays or lists of them
 Measure: TypeAlias = Callable[[Block], Total]
@@ -181,7 +183,9 @@ class MemoryRows(Rows):
         return [rows.sum(each, combine) for rows, each in zip(many, measures, strict=True)]
 
     def sum(self, measure: Measure, combine: Combine = add) -> Total:
-        return reduce(combine, map(measure, self._blocks))
+        is_narrow = needs_one_thread(min(self.n, self.block_rows), self.design.layout.size)
+        with one_thread() if is_narrow else nullcontext():
+            return reduce(combine, map(measure, self._blocks))
 
     def take(self, subset: Subset) -> "MemoryRows":
         if isinstance(subset, Counts):

@@ -1,5 +1,6 @@
 """Folds, resamples and shuffles of plain rows, tables of counts, groups and imputed copies."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from samples import load as load_sample
 from samples import mixed
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from stepwise import StepwiseError, stepwise
 from stepwise.data import counts
@@ -194,3 +196,16 @@ def test_imputed_copies_share_a_design_and_their_rows(load):
 def test_copies_that_differ_in_shape(load, spoil, message):
     with pytest.raises(StepwiseError, match=message):
         load("y ~ a + f + c", spoil(copies()))
+
+
+def test_passes_leave_the_thread_limit_as_they_found_it():
+    def limits():
+        return {each["filepath"]: each["num_threads"] for each in threadpool_info()}
+
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(8000, 40))).add_prefix("x")
+    with threadpool_limits(2, "blas"):
+        before = limits()
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(lambda _: stepwise("x0 ~ .", frame).terms, range(12)))
+        assert limits().items() >= before.items()
+    assert results == [results[0]] * 12
