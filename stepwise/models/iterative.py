@@ -20,7 +20,6 @@ from stepwise.models.predictor import align
 from stepwise.models.tails import Tested
 
 PERFECT = 1e-6  # a deviance that convergence cannot tell from zero
-_MANY_STEPS = 8
 
 
 class IterativeFit(Fit):
@@ -34,10 +33,6 @@ class IterativeFit(Fit):
     ) -> None:
         super().__init__(model, linear.terms, stats)
         self.linear, self.optimum, self.converged = linear, optimum, optimum.converged
-
-    def by_parameter(self) -> tuple[Ints, Floats] | None:
-        """Its parameters, numbered as in a `Job`'s step, and their values."""
-        return None
 
     def aliases(self) -> Aliases | None:
         return self.linear.aliases()
@@ -87,8 +82,6 @@ class IterativeModel(Model[F]):
     def __init__(self, kind: Kind, rows: Rows, lazy: bool = False) -> None:
         super().__init__(kind, rows)
         self.linear = self.least_squares(lazy)
-        # What an addition last changed, if that took many steps, as it does where it separates.
-        self.slow_changes: dict[int, tuple[Ints, Floats]] = {}
         if rows.in_memory and not lazy:  # it keeps its columns, to pass over them many times
             dense = self.linear.reduced.layout
             refuse_too_large(dense, dense.size, rows.n)
@@ -228,14 +221,6 @@ class Bounded(Candidates):
             for move, fit in zip(moves.tolist(), fits, strict=True):
                 self._fits[move] = fit
                 self._record(move, fit)
-                if move >= len(self.moves.removals):
-                    self._remember(self.terms.item(move), fit)
-
-    def _remember(self, term: int, fit: IterativeFit) -> None:
-        changes, before, after = fit.model.slow_changes, self.fit.by_parameter(), fit.by_parameter()
-        is_slow = fit.optimum.n_steps > _MANY_STEPS or term in changes
-        if is_slow and fit.converged and before and after:
-            changes[term] = after[0], after[1] - align(before[1], before[0], after[0])
 
     def _record(self, move: int, fit: Fit) -> None:
         for name in ("deviance", "minus2ll", "pearson"):
@@ -247,8 +232,5 @@ class Bounded(Candidates):
             ahead, step = self._one_step, None
             if ahead is not None and self._df[move] and self._has_step[move]:
                 step = ahead.steps.get(move)
-            is_addition = move >= len(self.moves.removals)
-            if is_addition and self._df[move]:
-                step = self.fit.model.slow_changes.get(self.terms.item(move), step)
-            self._jobs[move] = Job(self._linear.after(move), step, is_addition)
+            self._jobs[move] = Job(self._linear.after(move), step, move >= len(self.moves.removals))
         return self._jobs[move]

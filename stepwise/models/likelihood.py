@@ -32,9 +32,6 @@ class LikelihoodFit(IterativeFit):
     def predictor(self) -> Predictor:
         return self.model.predictor(self.columns, self.optimum.point)
 
-    def by_parameter(self) -> tuple[Ints, Floats]:
-        return self.model.parameters(self.columns), self.optimum.point
-
     @cached_property
     def information(self) -> Floats:
         information = self.model.derivatives(self.columns, self.optimum.point, True).information

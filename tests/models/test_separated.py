@@ -91,3 +91,8 @@ def test_many_equal_rows_on_the_boundary_leave_the_information_solvable():
     assert result.performance.loc["auc", "held_out"] == pytest.approx(1)
     singular = np.ones((2, 2)) - 2e-15 * np.eye(2)  # exactly so, once it has its ridge
     assert np.isfinite(solve(singular, np.ones(2))).all()
+
+
+def test_separation_is_seen_in_a_fit_that_only_a_warm_start_reaches():
+    result = stepwise("married ~ .", load("Ecdat/PSID"), "forward", family="multinomial")
+    assert np.isinf(result.coefficients.estimate["no histories: kids"])

@@ -47,9 +47,6 @@ class GLMFit(FamilyFit, IterativeFit):
     def predictor(self) -> GLMPredictor:
         return self.irls.predictor(self.optimum.point)
 
-    def by_parameter(self) -> tuple[Ints, Floats] | None:
-        return (self.predictor.columns, self.predictor.beta) if self.is_written_out else None
-
     @property
     def null_deviance(self) -> float:
         return self.model.intercept_only(self.predictor.family.fixed())[1]
