@@ -269,8 +269,8 @@ class GLM(IterativeModel[GLMFit]):
     def warm(self, parent: GLMFit, job: Job) -> Warm:
         current, warm = parent.predictor, []
         if job.step is not None:
-            columns = np.union1d(job.step[0], current.columns)
-            beta = job.change(columns) + current.on(columns)
+            columns, change = job.step
+            beta = change + current.on(columns)
             ceiling = parent.optimum.loss if job.is_addition else self.null_loss
             warm.append((GLMPredictor(columns, beta, current.family), ceiling))
         return [*warm, (current, np.inf)] if job.is_addition else warm
