@@ -212,7 +212,7 @@ def _take_census(design: Design, frame: pd.DataFrame) -> _Census:
             *(f.source for f in grouping.layout.factors.values()),
         ]
         unseen = (groups < 0) | np.isnan(slopes).any(axis=0)
-        witnesses += _distinct(table, sources, used[unseen], len(table))
+        witnesses += _distinct(table, sources, used[unseen], len(table), are_groups=True)
     for name, reason in design.left_out.items():
         if reason.startswith((screening.EMPTY, screening.CONSTANT)):
             absent = gaps(table.column(name))
@@ -256,11 +256,13 @@ def _keys(design: Design, frame: pd.DataFrame) -> Ints:
     return row_keys(design.encode(Table.of(frame))[0])
 
 
-def _distinct(table: Table, sources: list[Source], rows: Ints, most: int) -> list[int]:
+def _distinct(
+    table: Table, sources: list[Source], rows: Ints, most: int, are_groups: bool = False
+) -> list[int]:
     """The first of `rows` for each of a few distinct values."""
     if not len(rows):
         return []
-    values = [table.read(source) for source in sources]
+    values = [table.read(source, is_group=are_groups) for source in sources]
     keys = {
         at: (x.codes if isinstance(x, Coded) else np.atleast_2d(x)[0])[rows]
         for at, x in enumerate(values)

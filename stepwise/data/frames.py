@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stepwise.errors import StepwiseError
-from stepwise.formula.vectors import Foreign, level_order
+from stepwise.formula.vectors import Foreign, is_long, level_order
 
 # Above this many rows, building a Series costs less than copying its column could.
 _MANY_ROWS = 16_384
-_SLICING = 60_000  # the cells that could be copied in the time that it takes to slice a frame
+_SLICING = 250_000  # the cells that could be copied in the time that it takes to slice a frame
 
 
 def is_dask(data: object) -> bool:
@@ -60,21 +60,23 @@ def _from_polars(column: Foreign) -> Foreign:
 
 
 def column_arrays(frame: pd.DataFrame) -> list[Foreign]:
-    """Each column's array, as a view wherever pandas has one.
+    """The columns in order, as views wherever pandas has them. A run of numbers is one array.
 
-    On wide data, a Series for each column would cost as much as the search. So numbers are taken
-    a run of columns at a time, and only a run that pandas stores in several pieces is copied.
+    On wide data, a Series for each column would cost as much as the search. Only a run that pandas
+    stores in several pieces is copied.
     """
     (n_rows, width), arrays = frame.shape, list[Foreign]()
     step = (isqrt(_SLICING * width // max(n_rows, 1)) if n_rows <= _MANY_ROWS else width) + 1
+    dtypes = frame.dtypes.to_numpy()
     for start in range(0, width, step):
         run = frame if width <= step else frame.iloc[:, start : start + step]
-        if n_rows <= _MANY_ROWS and all(_is_numpy(x, "fiu") for x in set(run.dtypes.to_numpy())):
-            arrays.extend(run.to_numpy().T)
-        else:
-            arrays += [
-                x.to_numpy() if _is_numpy(x.dtype, "fiubO") else x.array for _, x in run.items()
-            ]
+        kinds = set(dtypes[start : start + step])
+        if n_rows <= _MANY_ROWS and all(_is_numpy(x, "fiu") for x in kinds):
+            stack = run.to_numpy().T
+            if len(kinds) == 1 or not is_long(stack):  # or else whole numbers may have been rounded
+                arrays.append(stack)
+                continue
+        arrays += [x.to_numpy() if _is_numpy(x.dtype, "fiubO") else x.array for _, x in run.items()]
     return arrays
 
 

@@ -192,10 +192,10 @@ def _sources(formula: Formula, extras: dict[str, Source]) -> dict[Role, Source]:
 
 
 def _totals(frame: ModelFrame) -> Mask | None:
-    sources, columns = frame.sources, amounts(frame.table, frame.sources.values())
-    known = islice(frame.sums.items(), EXAMINED_COLUMNS)
-    sums = {sources[role].label: total for role, total in known if type(sources[role]) is Column}
-    return totals_rows(frame.table, columns, sums)
+    known = ((role, source) for role, source in frame.sources.items() if role in frame.sums)
+    first = islice(known, EXAMINED_COLUMNS)
+    sums = {source.label: frame.sums[role] for role, source in first if type(source) is Column}
+    return totals_rows(frame.table, amounts(frame.table, frame.sources.values()), sums)
 
 
 def _learn_variables(

@@ -24,7 +24,6 @@ from stepwise.phrases import count, listing
 Role: TypeAlias = int | str
 
 KEEPS_GAPS = ("indicator", "pass")  # the values of `missing` under which a predictor may have gaps
-_DOUBLE = np.dtype(float)
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,8 @@ class ModelFrame:
         with np.errstate(all="ignore"):
             self._read_doubles()
             for role in [role for role in sources if role not in self.sums]:
-                values = self.values[role] = table.read(sources[role], learn)
+                is_group = str(role).startswith("group")
+                values = self.values[role] = table.read(sources[role], learn, is_group)
                 if type(values) is np.ndarray and isfinite(total := np.add.reduce(values, None)):
                     self.sums[role] = total
                 elif (absent := gaps(values)) is not None:
@@ -136,26 +136,24 @@ class ModelFrame:
 
     def _read_doubles(self) -> None:
         """Take the columns that are finite doubles together: a frame may have thousands."""
-        raw = self.table.raw
-        doubles = {
-            role: x
+        roles = {
+            source.label: role
             for role, source in self.sources.items()
-            if type(source) is Column
-            and type(x := raw.get(source.label)) is np.ndarray
-            and x.dtype == _DOUBLE
-            and x.ndim == 1
-            and x.size
+            if type(source) is Column and (type(role) is int or role == "response")
         }
-        if not doubles:
+        if not (n_rows := len(self.table)) or not (stacks := self.table.doubles(roles.keys())):
             return
+        names, ones = [name for stack in stacks for name in stack.names], np.ones(n_rows)
         # One sum clears a column of both NaN and inf.
-        sums = np.array(list(map(np.ones(len(self.table)).dot, doubles.values())))
-        firsts, lasts = (np.array([x.item(at) for x in doubles.values()]) for at in (0, -1))
-        is_finite = np.isfinite(sums)
-        self.values.update(doubles)
-        self.sums.update(compress(zip(doubles, sums.tolist(), strict=True), is_finite.tolist()))
-        is_ordinary = is_finite & (firsts != lasts) & needs_double(firsts)
-        self.ordinary = set(compress(doubles, is_ordinary.tolist()))
+        sums = np.concatenate([stack.values.dot(ones) for stack in stacks])
+        ends = np.concatenate([stack.values[:, :: n_rows - 1 or 1] for stack in stacks]).T
+        is_finite = np.isfinite(sums) & list(map(roles.__contains__, names))
+        is_ordinary = (ends[0] != ends[-1]) & needs_double(ends[0])
+        names = list(compress(names, is_finite.tolist()))
+        finite = list(map(roles.__getitem__, names))
+        self.values.update(zip(finite, map(self.table.raw.__getitem__, names), strict=True))
+        self.sums.update(zip(finite, sums[is_finite].tolist(), strict=True))
+        self.ordinary = set(compress(finite, is_ordinary[is_finite].tolist()))
 
     def forget(self, roles: Iterable[Role]) -> None:
         for role in roles:

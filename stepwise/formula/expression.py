@@ -28,6 +28,8 @@ from stepwise.formula.tree import (
 )
 from stepwise.formula.vectors import Foreign, Vector, length
 
+_OF_LABELS = ("C", "factor", "as.factor", "ordered", "relevel", "interaction")
+
 
 class Column(NamedTuple):
     label: str
@@ -80,6 +82,12 @@ class Expression:
     def powers(self) -> Mapping[str, int] | None:
         """Each column's exponent in a term such as `I(x^2 * z)`, or else None."""
         return powers(self.learned)
+
+    @property
+    def labels(self) -> set[str]:
+        """The columns that it makes factors of, as they stand."""
+        calls = (n for n in walk(self.tree) if isinstance(n, Call) and n.function in _OF_LABELS)
+        return {arg.name for call in calls for arg in call.args if isinstance(arg, Variable)}
 
     @property
     def reads_along_rows(self) -> bool:

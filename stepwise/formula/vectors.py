@@ -83,6 +83,26 @@ def vector(raw: Foreign, name: str) -> Vector:
     return _from_objects(series, name)
 
 
+def is_long(numbers: np.ndarray) -> bool:
+    """Whether some are so large that neighbouring whole numbers are the same double."""
+    low, high = (extreme.reduce(numbers, None, initial=0) for extreme in (np.fmin, np.fmax))
+    return max(-float(low), float(high)) >= 2**53
+
+
+def keeping_digits(values: Vector, raw: Foreign, name: str) -> Vector:
+    """For a column that only tells rows apart: its `vector`, but long identifiers as text."""
+    if not (isinstance(values, np.ndarray) and values.ndim == 1 and is_long(values)):
+        return values
+    if raw.dtype.kind != "f":
+        return vector(pd.Series(raw).astype("string"), name)
+    if np.isinf(values).any():  # refused elsewhere, as in any column
+        return values
+    raise StepwiseError(
+        f"Column {name!r} is used as labels, but holds floats too long to keep their last digits, "
+        f"so different labels may have merged. Read it as text: dtype={{{name!r}: str}}."
+    )
+
+
 def as_coded(values: Vector, name: str) -> Coded:
     if isinstance(values, Coded):
         return values
