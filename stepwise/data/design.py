@@ -179,7 +179,7 @@ def roles(
 ) -> dict[Role, Source]:
     """What a `ModelFrame` is to read. `offset=[(0, source)]` gives the role "offset 0"."""
     others = {f"{kind} {at}": source for kind, each in numbered.items() for at, source in each}
-    return dict([*named.items(), *others.items(), *predictors.items()])
+    return {**named, **others, **predictors}  # type: ignore[dict-item]
 
 
 def group_values(factors: dict[int, Source], frame: ModelFrame) -> list[Coded]:

@@ -24,7 +24,7 @@ Encoded: TypeAlias = dict[int, np.ndarray]  # by variable, from `Variable.encode
 Selection: TypeAlias = slice | Ints  # of rows
 
 INTERCEPT = "Intercept"
-_SHORT_ROWS = 600
+_SHORT_ROWS = 1500
 BLOCK_ROWS = 8192  # small enough for the processor's cache, large enough to hide Python
 
 
@@ -140,7 +140,7 @@ class Layout:
     def columns(self, terms: Iterable[int], intercept: bool = False) -> Ints:
         columns = [0] if intercept and self.intercept else []
         if self.is_simple:
-            return np.array(columns + [term + 1 for term in terms], int)
+            return np.array([-1] * len(columns) + list(terms), int) + 1
         for term in terms:
             start = self.starts.item(term)
             columns += range(start, start + self.widths.item(term))
@@ -173,7 +173,7 @@ class Layout:
         if self.is_simple and 0 < out.shape[1] <= _SHORT_ROWS and len(out):
             # On short columns a call for each would cost more than a second sweep.
             terms = list(terms)
-            out[:] = [values[self._plain[term]][rows] for term in terms]
+            np.concatenate([values[self._plain[term]][None, rows] for term in terms], out=out)
             out -= centres[1:][terms, None]
             return
         for term in terms:

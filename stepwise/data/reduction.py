@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Measure, Rows
 
@@ -47,10 +47,10 @@ def log_weights(block: Block) -> float:
 
 def trusted_cholesky(gram: Floats) -> Floats | None:
     """The fast factor, if its own condition estimate vouches for it."""
-    squares = gram.diagonal()
-    if not 1e-200 < squares.min() <= squares.max() < 1e200:
+    diagonal = gram.diagonal()
+    if not 1e-200 < diagonal.min() <= diagonal.max() < 1e200:
         return None
-    norms = np.sqrt(squares)
+    norms = np.sqrt(diagonal)
     try:
         factor = np.linalg.cholesky(gram / norms / norms[:, None])
     except np.linalg.LinAlgError:
@@ -58,7 +58,7 @@ def trusted_cholesky(gram: Floats) -> Floats | None:
     if factor.diagonal().min() ** 2 * MAX_INFLATION < 1:
         return None
     inverse = invert_lower(factor)
-    if np.einsum("ij,ij->j", inverse, inverse).max() > MAX_INFLATION:
+    if squares(inverse.T).max() > MAX_INFLATION:
         return None
     return factor * norms[:, None]
 
@@ -68,14 +68,14 @@ def aliased_cholesky(gram: Floats, rows: Rows, columns: Measure) -> Floats | Non
 
     A cross-product cannot tell exactly from nearly, so the combinations are checked on the rows.
     """
-    squares = gram.diagonal()
-    is_sound = (squares == 0) | ((squares > 1e-200) & (squares < 1e200))
+    diagonal = gram.diagonal()
+    is_sound = (diagonal == 0) | ((diagonal > 1e-200) & (diagonal < 1e200))
     if rows.n * len(gram) ** 2 < _CHEAP_QR or not is_sound.all():
         return None
-    norms = np.sqrt(np.where(squares > 0, squares, 1))
+    norms = np.sqrt(np.where(diagonal > 0, diagonal, 1))
     unit = gram / norms / norms[:, None]
     kept, root = inverse_root(unit, np.full(len(gram), 1e-9))
-    if np.einsum("ij,ij->j", root, root).max(initial=0) > MAX_INFLATION:
+    if squares(root.T).max(initial=0) > MAX_INFLATION:
         return None
     factor = np.zeros(gram.shape)
     factor[:, : len(kept)] = unit[:, kept] @ root.T
@@ -84,7 +84,7 @@ def aliased_cholesky(gram: Floats, rows: Rows, columns: Measure) -> Floats | Non
     relations[:, kept] = -factor[aliased, : len(kept)] @ root
     misses = rows.sum(partial(_misses, columns, relations / norms))
     # A column of tiny values has a zero square, and must not pass for one of zeros.
-    is_exact = (misses <= _EXACT * (squares[aliased] > 0)).all()
+    is_exact = (misses <= _EXACT * (diagonal[aliased] > 0)).all()
     return factor * norms[:, None] if is_exact else None
 
 
@@ -139,7 +139,7 @@ def _cholesky_above(gram: Floats, floors: Floats) -> Floats | None:
 def _misses(columns: Measure, relations: Floats, block: Block) -> Floats:
     """Each relation's sum of squares, which is zero only if all its values are."""
     left = relations @ columns(block)
-    return np.einsum("ij,ij->i", left, left) + 1e-300 * left.any(axis=1)
+    return squares(left) + 1e-300 * left.any(axis=1)
 
 
 def _triangle(block: Block) -> Floats:

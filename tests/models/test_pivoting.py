@@ -1,4 +1,4 @@
-"""A run of moves by pivoting is the run that a step for each would make."""
+"""Runs of moves by pivoting, and passes that look ahead, give the path of single steps."""
 
 import itertools
 
@@ -8,6 +8,7 @@ import pytest
 from samples import moves
 
 from stepwise import lm, step, stepwise
+from stepwise.models.ols import look_ahead
 from stepwise.models.ols.model import LeastSquares
 
 pytestmark = pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
@@ -69,6 +70,30 @@ def test_pivoting_makes_the_moves_of_single_steps(seed, shape, monkeypatch):
     assert (moves(quick), quick.terms) == (moves(slow), slow.terms)
     assert quick.stop_reason == slow.stop_reason
     np.testing.assert_allclose(quick.path.r2, slow.path.r2, atol=1e-7)
+
+
+@pytest.mark.parametrize(("seed", "shape"), [*zip(range(36), itertools.cycle(SHAPES))])
+def test_looking_ahead_changes_no_move(seed, shape, monkeypatch):
+    formula, frame, options = random_call(seed // 6 + 7 * (seed % 6), shape)
+    ways = [{"direction": "forward"}, {"direction": "both", "full_path": False}]
+    options |= ways[seed // 6 % 2] | {"max_terms": 25}
+    plain = stepwise(formula, frame, **options)
+    for limit, value in {"_FEWEST_CELLS": 0, "_FEWEST_COLUMNS": 0, "_SHORTLIST": 2}.items():
+        monkeypatch.setattr(look_ahead, limit, value)
+    ahead = stepwise(formula, frame, **options)
+    assert (moves(ahead), ahead.stop_reason) == (moves(plain), plain.stop_reason)
+
+
+def test_looking_ahead_spares_most_passes(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(400, 1001))
+    frame = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=x[:, :16].sum(axis=1))
+    passes, is_due = [], look_ahead.LookAhead._is_due
+    monkeypatch.setattr(look_ahead, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(look_ahead.LookAhead, "_is_due", lambda a: passes.append(1) or is_due(a))
+    assert {f"x{at}" for at in range(15)} == {
+        *stepwise("y ~ .", frame, "forward", max_terms=15).terms
+    }
+    assert 1 < len(passes) < 7
 
 
 @pytest.mark.parametrize("seed", range(4))

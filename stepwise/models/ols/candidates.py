@@ -136,8 +136,8 @@ class LinearCandidates(Candidates):
                 self._add_blocks(moves, columns)
 
     def _add_columns(self, moves: Ints, columns: Ints) -> None:
-        qr = self.qr
-        distances, pulls, has_aliased = parts_outside(self.model.reduced, qr, columns)
+        model, qr = self.model, self.qr
+        distances, pulls, has_aliased = parts_outside(model.reduced, qr, columns, model.ahead)
         self.steps[moves] = steps = pulls / distances
         self._rank[moves] = len(qr.columns) + (distances < np.inf if has_aliased else 1)
         self._rss[moves], self.plain[moves] = qr.rss - steps * pulls, True

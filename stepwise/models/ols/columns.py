@@ -7,7 +7,7 @@ from stepwise.data.blocks import Block, ColumnStore
 from stepwise.data.layout import Layout
 
 FLOOR = 1e-9  # a column with less than this share of its length outside a span is inside it
-_CACHED_CELLS = 1 << 18
+_CACHED_CELLS = 1 << 17
 
 
 class UnitColumns(ColumnStore):

@@ -19,6 +19,7 @@ from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.kind import Kind
 from stepwise.models.ols.candidates import LinearCandidates
 from stepwise.models.ols.held_out import LeastSquaresPredictor, SquaredError
+from stepwise.models.ols.look_ahead import LookAhead
 from stepwise.models.ols.outside import DOUBT
 from stepwise.models.ols.pivoting import pivots
 from stepwise.models.ols.qr import QR, ReducedDesign
@@ -105,7 +106,7 @@ class LeastSquares(Model[LeastSquaresFit]):
     ) -> None:
         super().__init__(kind, rows)
         self.reduced = reduced = reduced or ReducedDesign.of(rows, lazy)
-        design, n = rows.design, rows.n
+        design, n, self.ahead = rows.design, rows.n, LookAhead()
         self.mean = reduced.ones @ reduced.target / reduced.weight
         deviations = reduced.target - self.mean * reduced.ones
         self.tss, centred = float(deviations @ deviations), float(reduced.target @ reduced.target)

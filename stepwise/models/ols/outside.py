@@ -4,6 +4,7 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints, squares
 from stepwise.models.ols.columns import FLOOR
+from stepwise.models.ols.look_ahead import LookAhead
 from stepwise.models.ols.qr import QR, Outside, ReducedDesign
 
 # Below this share, a difference of squares has lost too many digits, and is computed afresh.
@@ -12,10 +13,12 @@ _WEAR = 1e-3  # and again once distance * rss has fallen to this share of what i
 _NONE_KNOWN = Outside(*np.zeros((3, 0)))
 
 
-def parts_outside(reduced: ReducedDesign, qr: QR, columns: Ints) -> tuple[Floats, Floats, bool]:
+def parts_outside(
+    reduced: ReducedDesign, qr: QR, columns: Ints, ahead: LookAhead
+) -> tuple[Floats, Floats, bool]:
     """The columns' distances and pulls, and whether any is aliased: its distance is infinite."""
     slots = reduced.store.slots(columns)
-    outside = _up_to_date(reduced, qr)
+    outside = _up_to_date(reduced, qr, ahead)
     distances, pulls = outside.distances[slots], outside.pulls[slots]
     if distances.item(distances.argmin()) > DOUBT and not reduced.is_rough:
         return distances, pulls, False
@@ -43,13 +46,13 @@ def carried_error(reduced: ReducedDesign, qr: QR) -> float:
     return float(np.vdot(errors, errors))
 
 
-def _up_to_date(reduced: ReducedDesign, qr: QR) -> Outside:
+def _up_to_date(reduced: ReducedDesign, qr: QR, ahead: LookAhead) -> Outside:
     """One pass over the columns for each direction that has come or gone."""
     data = reduced.store.data
     distances, pulls, limits = qr.outside or _NONE_KNOWN
     if qr.turn is not None:
-        directions, along, came = qr.turn
-        products = directions.dot(data[: len(pulls)].T)
+        _, along, came = qr.turn
+        products = ahead.products(qr, data[: len(pulls)])
         moved = products[0] ** 2 if len(along) == 1 else squares(products.T)
         if came:
             distances, pulls = distances - moved, pulls - along.dot(products)
