@@ -63,6 +63,20 @@ def test_a_negative_binomial_fit_leaves_the_poisson_limit_for_a_higher_peak():
             assert warm.stats.minus2ll < model.fit(warm.terms).stats.minus2ll + 1e-5
 
 
+@pytest.mark.parametrize("groups", ["", " | g"])
+def test_a_negative_binomial_fit_is_never_worse_than_the_poisson(groups):
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        x = random.standard_t(3, (18, 4)).clip(-5, 5)
+        means = np.exp(1 + x @ random.normal(0, 0.7, 4)).clip(max=1e4)
+        frame = pd.DataFrame(x, columns=[*"abcd"]).assign(g=np.arange(18) % 2)
+        frame["y"] = random.poisson(means * random.gamma(4, 1 / 4, 18))
+        fits = [
+            glm("y ~ a + b + c + d" + groups, frame, family) for family in ("negbin", "poisson")
+        ]
+        assert fits[0].path.aic.item() < fits[1].path.aic.item() + 2.05, seed
+
+
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_the_information_of_rare_levels_is_that_of_statsmodels(is_weighted):
     random = np.random.default_rng(0)

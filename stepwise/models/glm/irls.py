@@ -127,20 +127,28 @@ class IRLS(Newton):
         reached = []
         for point, ceiling in starts:
             optimum = yield from self.iterate(point, (yield point, True), ceiling)
-            if optimum.converged and self._may_have_second_optimum(optimum.point):
-                inside = np.append(optimum.point[:-1], 0.0)
-                other = yield from self.iterate(inside, (yield inside, True))
-                if other.converged and other.loss < optimum.loss - 1e-6:
-                    optimum = other
+            if optimum.converged and self.family.has_free_theta and self.n_rows < 20 * self.k:
+                optimum = yield from self._higher_peak(optimum)
             if optimum.converged and not self.family.has_local_optima:
                 return optimum
             reached.append(optimum)
         return min(reached, key=lambda optimum: (not optimum.converged, optimum.loss))
 
-    def _may_have_second_optimum(self, point: Floats) -> bool:
+    def _higher_peak(self, optimum: Optimum) -> Iteration:
         """On few rows, the likelihood can peak both at the Poisson limit and at a finite theta."""
-        is_at_limit = len(point) > self.k and point[-1] > math.log(self.family.MAX_THETA) - 1
-        return bool(is_at_limit and self.n_rows < 20 * self.k)
+        limit = math.log(self.family.MAX_THETA)
+        is_at_limit = optimum.point[-1] > limit - 1
+        start = np.append(optimum.point[:-1], 0.0 if is_at_limit else limit)
+        here = yield start, True
+        if (
+            not is_at_limit
+        ):  # the Poisson fit gains at most about twice what its first step promises
+            assert here.information is not None
+            _, promise = self.direction(start, np.append(here.score[:-1], 0.0), here.information)
+            if not here.loss - 3 * promise < optimum.loss:
+                return optimum
+        other = yield from self.iterate(start, here)
+        return other if other.converged and other.loss < optimum.loss - 1e-6 else optimum
 
 
 def theta_step(family: Family, log_theta: float, score: float, information: float) -> float:
