@@ -7,7 +7,8 @@ import numpy as np
 
 from stepwise.arrays import Ints
 from stepwise.inference.shortcuts import Screen
-from stepwise.models.base import Candidates, Fit, Moves, Statistics
+from stepwise.models.base import Fit
+from stepwise.models.moves import Candidates, Moves, Statistics
 from stepwise.models.tails import Tested
 
 Between: TypeAlias = Callable[[Fit, Fit], Tested]  # of the smaller fit against the larger

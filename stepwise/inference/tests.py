@@ -16,9 +16,10 @@ from stepwise.inference.tables import (
     ScreenedCandidates,
     TestedCandidates,
 )
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
 from stepwise.models.kind import Capability, Kind
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.tails import Tested
 
 # The tests of the moves that a search made, so that its path needs no refits.

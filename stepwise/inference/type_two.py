@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from stepwise.inference.tests import with_last
-from stepwise.models.base import Fit, Moves, Terms
+from stepwise.models.base import Fit
 from stepwise.models.estimates import Covariance, Estimates
+from stepwise.models.moves import Moves, Terms
 from stepwise.models.tails import Tested
 
 

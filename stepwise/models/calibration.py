@@ -19,9 +19,10 @@ from stepwise.data.stacking import stack
 from stepwise.data.variables import Number
 from stepwise.formula.expression import Column
 from stepwise.models.absorbed.choice import absorbed_groupings
-from stepwise.models.base import Model, Terms
+from stepwise.models.base import Model
 from stepwise.models.estimates import Estimates, Factored
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Terms
 from stepwise.models.predictor import LinearPredictor, Predictor, Scorer
 
 Refit: TypeAlias = Callable[[Rows, Predictor], Predictor]

@@ -8,9 +8,10 @@ import numpy as np
 
 from stepwise.arrays import Floats
 from stepwise.data.rows import Rows, Split
-from stepwise.models.base import Candidates, Figure, Fit, Model, Moves, Statistics, Terms, is_wide
+from stepwise.models.base import Fit, Model, is_wide
 from stepwise.models.calibration import refitting
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Figure, Moves, Statistics, Terms
 from stepwise.models.predictor import Predictor, Scorer
 
 

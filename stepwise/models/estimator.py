@@ -18,7 +18,7 @@ from stepwise.data.values import Values
 from stepwise.families.distributions import GAUSSIAN
 from stepwise.families.family import total
 from stepwise.formula.expression import Source
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.crossval import (
     Splitter,
     Validated,
@@ -29,6 +29,7 @@ from stepwise.models.crossval import (
 from stepwise.models.estimator_training import Sklearn, Trainer
 from stepwise.models.glm.response import learn_response
 from stepwise.models.kind import UNLESS_GIVEN, Capability, Kind
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.performance import assess_estimator
 from stepwise.models.predictor import Assessment, Cases, Predictor
 from stepwise.models.scoring import apply_scorer, labels, resolve_scorer

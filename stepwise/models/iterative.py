@@ -10,8 +10,9 @@ import numpy as np
 from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.new_rows import Aliases
 from stepwise.data.rows import Rows
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.newton import Optimum
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.ols.qr import refuse_too_large

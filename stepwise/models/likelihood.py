@@ -11,9 +11,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
-from stepwise.models.base import Moves, Statistics, Terms
 from stepwise.models.estimates import Estimates, Factored
 from stepwise.models.iterative import PERFECT, IterativeFit, IterativeModel, Job
+from stepwise.models.moves import Moves, Statistics, Terms
 from stepwise.models.newton import Derivatives, Newton, Optimum, solve_scaled
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.one_step import SLACK, Curvature, Entering, Neighbours, OneStep, Probe

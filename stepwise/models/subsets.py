@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 
 NO_BOUND = -1e300  # finite, so that an infinite penalty still gives an infinite cost
 

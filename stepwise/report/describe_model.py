@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stepwise.models.base import Statistics, Terms
 from stepwise.models.estimates import Estimates
+from stepwise.models.moves import Statistics, Terms
 from stepwise.phrases import count, listing
 from stepwise.report import wording
 from stepwise.report.document import (

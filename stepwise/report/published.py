@@ -7,8 +7,8 @@ import pandas as pd
 
 from stepwise.errors import StepwiseError
 from stepwise.inference.tests import LikelihoodRatio, Wald
-from stepwise.models.base import Terms
 from stepwise.models.estimates import Estimates
+from stepwise.models.moves import Terms
 from stepwise.report import plots, plots_of_effects, plots_of_fit
 from stepwise.report.describe_model import WIDEST
 from stepwise.report.describe_others import describe_lasso

@@ -7,8 +7,8 @@ from itertools import groupby
 from math import isnan, nan, prod
 from typing import NamedTuple, TypeAlias
 
-from stepwise.models.base import Terms
 from stepwise.models.estimates import Estimates
+from stepwise.models.moves import Terms
 from stepwise.phrases import count
 from stepwise.results.effects.contrasts import Effect, estimate
 from stepwise.results.effects.table import Amounts, Effects, Line

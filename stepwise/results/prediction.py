@@ -17,8 +17,8 @@ from stepwise.data.new_rows import Aliases, NewRows
 from stepwise.data.rows import Rows
 from stepwise.data.values import Coded
 from stepwise.errors import StepwiseError, choose, warn
-from stepwise.models.base import Terms
 from stepwise.models.estimates import Estimates
+from stepwise.models.moves import Terms
 from stepwise.models.predictor import Predictor
 from stepwise.phrases import count
 

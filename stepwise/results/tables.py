@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from stepwise.models.base import Figure, Statistics, Terms
 from stepwise.models.glm.fit import FamilyFit
+from stepwise.models.moves import Figure, Statistics, Terms
 from stepwise.models.tails import Tested
 from stepwise.selection.criteria import AIC, BIC, AdjustedR2
 from stepwise.selection.path import Path

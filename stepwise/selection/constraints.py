@@ -7,7 +7,8 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Candidates, Fit, Model, Terms
+from stepwise.models.base import Fit, Model
+from stepwise.models.moves import Candidates, Terms
 from stepwise.models.predictor import LinearPredictor
 from stepwise.phrases import listing
 from stepwise.selection.terms import find_terms

@@ -7,7 +7,8 @@ from math import comb
 import numpy as np
 
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Fit, Statistics, Terms
+from stepwise.models.base import Fit
+from stepwise.models.moves import Statistics, Terms
 from stepwise.phrases import count
 from stepwise.progress import Progress
 from stepwise.selection.path import Path, Watcher, walk

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from stepwise.data.rows import Rows
-from stepwise.models.base import Terms
+from stepwise.models.moves import Terms
 from stepwise.models.predictor import Predictor
 from stepwise.selection.exhaustive import best_subset
 from stepwise.selection.path import Path, Watcher, walk

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Fit, Statistics, Terms, moved
+from stepwise.models.base import Fit
+from stepwise.models.moves import Statistics, Terms, moved
 from stepwise.selection.search import Search
 from stepwise.selection.step import Step
 from stepwise.selection.stopping import CYCLE, INTERRUPTED, explain_stop

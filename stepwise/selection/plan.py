@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from stepwise.data.rows import Rows, Split
 from stepwise.inference.covariances import resolve_covariance
 from stepwise.inference.tests import Tests
-from stepwise.models.base import Terms
 from stepwise.models.estimates import Covariance
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Terms
 from stepwise.models.powers import lower_powers
 from stepwise.selection.constraints import CONSTRAINTS, Constraint
 from stepwise.selection.criteria import Criterion

@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwise.arrays import Mask
 from stepwise.formula.algebra import Term
-from stepwise.models.base import NO_TERMS, Moves
+from stepwise.models.moves import NO_TERMS, Moves
 
 
 class Scope:

@@ -4,7 +4,8 @@ import copy
 
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Fit, Terms, is_wide
+from stepwise.models.base import Fit, is_wide
+from stepwise.models.moves import Terms
 from stepwise.phrases import count
 from stepwise.selection.plan import Plan
 

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask
-from stepwise.models.base import Fit, Moves
+from stepwise.models.base import Fit
+from stepwise.models.moves import Moves
 from stepwise.selection.constraints import Constraint
 from stepwise.selection.search import Search
 

@@ -11,7 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask
-from stepwise.models.base import Figure, Fit, Statistics, Terms
+from stepwise.models.base import Fit
+from stepwise.models.moves import Figure, Statistics, Terms
 from stepwise.models.subsets import NO_BOUND, Bounds, Nodes, Subsets
 from stepwise.progress import Progress
 from stepwise.selection.constraints import MaxTerms

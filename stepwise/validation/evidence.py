@@ -16,8 +16,9 @@ from stepwise.inference.collinear import collinear_groups
 from stepwise.inference.covariances import MIN_CLUSTERS, Clustered, NeweyWest, chosen_covariance
 from stepwise.inference.inheritance import Group
 from stepwise.inference.type_two import TypeTwo, separated_terms
-from stepwise.models.base import Fit, Terms
+from stepwise.models.base import Fit
 from stepwise.models.estimates import Covariance, Estimates
+from stepwise.models.moves import Terms
 from stepwise.models.tails import Tested
 from stepwise.phrases import count
 from stepwise.selection.path import Path

@@ -14,8 +14,9 @@ from stepwise.inference.inheritance import Group, inherit
 from stepwise.inference.shortcuts import Screen
 from stepwise.inference.tests import Score, Tests, resolve_tests
 from stepwise.inference.type_two import TypeTwo, separated_terms
-from stepwise.models.base import Fit, Model, Moves, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
+from stepwise.models.moves import Moves, Terms
 from stepwise.models.tails import Tested
 from stepwise.selection.criteria import PValue
 from stepwise.selection.path import walk

@@ -14,9 +14,10 @@ from stepwise.data.new_rows import Aliases, NewRows
 from stepwise.data.rows import MemoryRows, Rows
 from stepwise.data.table import Table
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Model, Terms
+from stepwise.models.base import Model
 from stepwise.models.calibration import calibration_slope, has_one_predictor, without_terms
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Terms
 from stepwise.models.predictor import Assessment, Predictor
 from stepwise.phrases import count, listing
 from stepwise.validation.resampling import Baseline

@@ -9,8 +9,8 @@ from samples import load, mixed, moves, numeric
 
 from stepwise import StepwiseError, stepwise
 from stepwise.inference import shortcuts
-from stepwise.models.base import Moves
 from stepwise.models.glm.model import GLM
+from stepwise.models.moves import Moves
 
 FORWARD = {"criterion": "pvalue", "direction": "forward"}
 COVS = [{"test": "wald"}, {"cov": "HC1"}, {"cov": "HC3"}, {"groups": "few"}, {"groups": "many"}]

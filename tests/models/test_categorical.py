@@ -12,9 +12,9 @@ from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from stepwise import StepwiseError, StepwiseWarning, stepwise
-from stepwise.models.base import Moves
 from stepwise.models.categorical.model import CategoricalModel
 from stepwise.models.categorical.ordinal import OrdinalPredictor
+from stepwise.models.moves import Moves
 
 SATISFACTION = {"family": "ordinal", "levels": ["Low", "Medium", "High"]}
 KINDS = {

@@ -8,7 +8,8 @@ from samples import mixed, moves
 
 from stepwise import stepwise
 from stepwise.data.blocks import ColumnStore
-from stepwise.models.base import Model, Moves
+from stepwise.models.base import Model
+from stepwise.models.moves import Moves
 
 TERMS = "a + b + c + d + f + g + total + a:f"
 CASES = {

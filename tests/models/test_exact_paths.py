@@ -10,7 +10,7 @@ from oracle import Oracle
 from samples import mixed, moves
 
 from stepwise import StepwiseWarning, stepwise
-from stepwise.models.base import Moves
+from stepwise.models.moves import Moves
 from stepwise.selection import search
 
 TERMS = ["a", "b", "c", "d", "f", "g", "total", "copy", "a:f", "f:g", "b:c", "c:g", "a:b:c"]

@@ -21,13 +21,13 @@ from stepwise.models.absorbed.least_squares import AbsorbedLeastSquares, Absorbe
 from stepwise.models.absorbed.sizing import BUDGET
 from stepwise.models.absorbed.steps import AbsorbedOneStep
 from stepwise.models.absorbed.unseen import fill_unseen
-from stepwise.models.base import Moves, Terms
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.irls import Start
 from stepwise.models.glm.model import GLM, GLMFit, Warm
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.iterative import Bounded, Job
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Moves, Terms
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.ols.vif import Collinearity
 from stepwise.models.separation import RUNAWAY, Separation, find_separation

@@ -25,9 +25,10 @@ from stepwise.models.absorbed.inflation import AbsorbedCollinearity
 from stepwise.models.absorbed.sizing import BUDGET, block_rows, level_cells, refuse_too_many_levels
 from stepwise.models.absorbed.unseen import fill_unseen
 from stepwise.models.absorbed.within import Within
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.predictor import Scorer
 from stepwise.models.subsets import Subsets

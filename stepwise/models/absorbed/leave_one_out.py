@@ -5,9 +5,9 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.data.rows import Rows
 from stepwise.models.absorbed.least_squares import AbsorbedLeastSquares, AbsorbedLeastSquaresFit
-from stepwise.models.base import Candidates, Moves, Terms
 from stepwise.models.crossval import Validated, ValidatedCandidates, ValidatedFit, mean_and_error
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Terms
 
 _ALONE = 1e-9  # a row this near leverage 1 has a coefficient to itself
 

@@ -9,9 +9,9 @@ from stepwise.data.blocks import Block
 from stepwise.models.absorbed.columns import SparseColumns
 from stepwise.models.absorbed.irls import NEARLY_SPANNED
 from stepwise.models.absorbed.least_squares import AbsorbedLeastSquaresFit
-from stepwise.models.base import Moves
 from stepwise.models.glm.curvature import largest_share, live_working, weighted_sums
 from stepwise.models.glm.predictor import GLMPredictor
+from stepwise.models.moves import Moves
 from stepwise.models.one_step import Curvature, Entering, Neighbours, OneStep
 from stepwise.models.predictor import align
 

@@ -20,7 +20,7 @@ from stepwise.data.reduction import (
 )
 from stepwise.models.absorbed.columns import SparseColumns
 from stepwise.models.absorbed.elimination import Matrix
-from stepwise.models.base import Terms
+from stepwise.models.moves import Terms
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.ols.qr import ReducedDesign
 

@@ -10,7 +10,7 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows
 from stepwise.families.family import Family
-from stepwise.models.base import ByRow, Candidates, Moves, Refitted, Statistics, Terms
+from stepwise.models.base import ByRow
 from stepwise.models.estimates import Estimates
 from stepwise.models.firth.penalty import Penalised
 from stepwise.models.firth.profile import Profile
@@ -18,6 +18,7 @@ from stepwise.models.glm.diagnostics import describe_separation
 from stepwise.models.glm.model import GLM, GLMFit, Warm
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Refitted, Statistics, Terms
 from stepwise.models.newton import Newton
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.separation import Separation

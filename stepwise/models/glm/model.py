@@ -10,7 +10,6 @@ from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
-from stepwise.models.base import Moves, Statistics, Terms
 from stepwise.models.estimates import Estimates, Factored
 from stepwise.models.glm.curvature import curvature, derivatives, reach
 from stepwise.models.glm.diagnostics import diagnose
@@ -20,6 +19,7 @@ from stepwise.models.glm.predictor import GLMPredictor, MeanDeviance
 from stepwise.models.glm.sums import OfResponse, deviances, first_guess, fit_sums
 from stepwise.models.iterative import Bounded, IterativeFit, IterativeModel, Job
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Moves, Statistics, Terms
 from stepwise.models.newton import Optimum, solve, solve_scaled
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.one_step import SLACK, Curvature, Entering, Neighbours, OneStep, Probe

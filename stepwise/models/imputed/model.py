@@ -11,11 +11,12 @@ from stepwise.data.imputed import ImputedRows
 from stepwise.data.new_rows import Aliases
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Candidates, Fit, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
 from stepwise.models.imputed.estimates import Pooled
 from stepwise.models.imputed.predictor import pool
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.ols.vif import Collinearity
 from stepwise.models.predictor import Predictor, Scorer
 from stepwise.models.summary import Finding, Summary

@@ -11,13 +11,14 @@ from stepwise.data.blocks import Block
 from stepwise.data.new_rows import Aliases
 from stepwise.errors import StepwiseError
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import ByRow, Fit, Statistics
+from stepwise.models.base import ByRow, Fit
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.mixed import components
 from stepwise.models.mixed.estimates import Satterthwaite
 from stepwise.models.mixed.optimiser import Maximum
 from stepwise.models.mixed.sums import Columns
+from stepwise.models.moves import Statistics
 from stepwise.models.ols.model import LeastSquaresFit
 from stepwise.models.predictor import GroupEffects
 from stepwise.models.summary import Finding, Summary

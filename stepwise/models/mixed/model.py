@@ -9,12 +9,13 @@ import pandas as pd
 from stepwise.arrays import Floats, Ints
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
-from stepwise.models.base import Candidates, Model, Moves, Statistics, Terms
+from stepwise.models.base import Model
 from stepwise.models.kind import Kind
 from stepwise.models.mixed.fit import MixedFit
 from stepwise.models.mixed.optimiser import Optimiser
 from stepwise.models.mixed.parameters import RandomTerm
 from stepwise.models.mixed.sums import GroupSums
+from stepwise.models.moves import Candidates, Moves, Statistics, Terms
 from stepwise.models.ols.model import LeastSquares
 from stepwise.models.ols.qr import refuse_too_large
 from stepwise.models.predictor import Predictor

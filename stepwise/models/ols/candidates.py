@@ -7,7 +7,7 @@ import numpy as np
 from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.layout import Layout
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import Candidates, Moves, Statistics
+from stepwise.models.moves import Candidates, Moves, Statistics
 from stepwise.models.ols.columns import FLOOR
 from stepwise.models.ols.outside import DOUBT, carried_error, parts_outside
 from stepwise.models.ols.qr import NO_COLUMNS, QR

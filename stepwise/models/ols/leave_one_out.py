@@ -6,9 +6,9 @@ import numpy as np
 
 from stepwise.arrays import Floats, squares
 from stepwise.data.rows import Rows
-from stepwise.models.base import Candidates, Moves, Terms
 from stepwise.models.crossval import Validated, ValidatedCandidates, ValidatedFit, mean_and_error
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Moves, Terms
 from stepwise.models.ols.model import LeastSquares, LeastSquaresFit
 from stepwise.models.ols.qr import QR
 

@@ -11,12 +11,13 @@ from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import NO_TERMS, Figure, Fit, Leader, Model, Moves, Statistics, Terms
+from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.diagnostics import binary_response
 from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.kind import Kind
+from stepwise.models.moves import NO_TERMS, Figure, Leader, Moves, Statistics, Terms
 from stepwise.models.ols.candidates import LinearCandidates
 from stepwise.models.ols.held_out import LeastSquaresPredictor, SquaredError
 from stepwise.models.ols.look_ahead import LookAhead

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, Mask, squares
-from stepwise.models.base import Candidates, Statistics, Terms
+from stepwise.models.moves import Candidates, Statistics, Terms
 from stepwise.models.ols.candidates import LinearCandidates, by_width, directions
 from stepwise.models.ols.qr import QR
 from stepwise.models.subsets import Bounds, Nodes, Subsets

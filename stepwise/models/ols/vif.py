@@ -6,8 +6,9 @@ from stepwise.arrays import Floats, squares
 from stepwise.data.layout import Layout
 from stepwise.data.reduction import triangular_factor
 from stepwise.data.rows import Rows
-from stepwise.models.base import Moves, is_wide
+from stepwise.models.base import is_wide
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Moves
 from stepwise.models.ols.model import LeastSquares
 from stepwise.models.powers import is_main_effect
 

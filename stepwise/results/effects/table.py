@@ -12,9 +12,10 @@ from stepwise.arrays import Floats
 from stepwise.data.new_rows import Aliases
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Fit, Terms
+from stepwise.models.base import Fit
 from stepwise.models.estimates import Estimates, Factored
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Terms
 from stepwise.models.predictor import LinearPredictor
 from stepwise.phrases import suggest
 from stepwise.results.effects.contrasts import Contrasts, Effect, estimate

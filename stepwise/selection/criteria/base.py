@@ -10,9 +10,10 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.inference.tests import Tests, resolve_tests
-from stepwise.models.base import Candidates, Figure, Fit, Leader, Model, Moves, Statistics
+from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Figure, Leader, Moves, Statistics
 from stepwise.models.tails import Tested
 from stepwise.selection.options import Options
 

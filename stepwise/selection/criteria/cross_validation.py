@@ -7,8 +7,9 @@ import numpy as np
 from stepwise.arrays import Ints
 from stepwise.data.rows import Rows
 from stepwise.errors import choose
-from stepwise.models.base import Candidates, Figure, Model, Statistics
+from stepwise.models.base import Model
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Figure, Statistics
 from stepwise.selection.criteria.base import Criterion
 from stepwise.selection.options import Options
 

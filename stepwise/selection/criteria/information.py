@@ -6,8 +6,8 @@ import numpy as np
 
 from stepwise.arrays import Floats
 from stepwise.errors import StepwiseError
-from stepwise.models.base import Candidates, Figure, Statistics
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Figure, Statistics
 from stepwise.selection.criteria.base import Criterion
 from stepwise.selection.options import Options
 

@@ -10,8 +10,9 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data.rows import Rows
 from stepwise.errors import StepwiseError
 from stepwise.inference.shortcuts import bind_for_tests
-from stepwise.models.base import Candidates, Figure, Fit, Model, Moves, Statistics
+from stepwise.models.base import Fit, Model
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates, Figure, Moves, Statistics
 from stepwise.models.tails import Tested
 from stepwise.selection.criteria.base import Criterion, Round
 from stepwise.selection.options import Options

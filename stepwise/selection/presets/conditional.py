@@ -8,8 +8,9 @@ import numpy as np
 from stepwise.arrays import Ints
 from stepwise.inference.shortcuts import Screen
 from stepwise.inference.tests import LikelihoodRatio, Test
-from stepwise.models.base import Fit, Moves
+from stepwise.models.base import Fit
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Moves
 from stepwise.models.predictor import LinearPredictor
 from stepwise.models.tails import Tested
 

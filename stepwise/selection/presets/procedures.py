@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from stepwise.errors import StepwiseError
 from stepwise.inference.tests import LikelihoodRatio, Score, Test, Tests, Wald
-from stepwise.models.base import Candidates
 from stepwise.models.estimates import Covariance
 from stepwise.models.kind import Kind
+from stepwise.models.moves import Candidates
 from stepwise.selection.criteria.base import Round
 from stepwise.selection.criteria.pvalue import PValue
 from stepwise.selection.options import Options

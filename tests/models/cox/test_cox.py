@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from samples import load
 
 from stepwise import StepwiseError, StepwiseWarning, stepwise
-from stepwise.models.base import Moves
+from stepwise.models.moves import Moves
 
 EVERYTHING = "Surv(t, e) ~ ."
 
