@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stepwise.arrays import Floats, Mask
+from stepwise.arrays import Floats, Mask, squares
 
 # The relative error of stored values. Doubles get room for the rounding of a long computation.
 DOUBLE_PRECISION = 1e-13
@@ -30,7 +30,7 @@ def precision_of(values: Floats) -> float:
 
 def collinear_within_rounding(x: Floats, precisions: Floats) -> Mask:
     """Which of the (columns, rows) enter a linear relation that holds up to their rounding."""
-    errors = precisions * np.sqrt(np.einsum("ij,ij->i", x, x))
+    errors = precisions * np.sqrt(squares(x))
     in_errors = (x - x.mean(axis=1, keepdims=True)) / np.where(errors > 0, errors, 1)[:, None]
     relations, sizes, _ = np.linalg.svd(in_errors, full_matrices=False)
     return np.linalg.norm(relations[:, sizes < 1], axis=1) > 1e-3

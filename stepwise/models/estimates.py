@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pandas as pd
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.data.layout import Layout
 from stepwise.data.rows import Rows
 from stepwise.models.tails import Tested
 
 if TYPE_CHECKING:
-    from stepwise.data.rows import Rows
     from stepwise.models.base import ByRow, Fit
 
 COLUMNS = pd.Index(["estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high"])
@@ -48,8 +47,7 @@ class Meat(Protocol):
 
 def lengths(factor: Floats) -> Floats:
     """Of each column, even where their squares would overflow or vanish."""
-    with np.errstate(over="ignore"):
-        plain = np.sqrt(np.einsum("ij,ij->j", factor, factor))
+    plain = np.sqrt(squares(factor.T))
     if plain.min(initial=1) > 1e-140 and plain.max(initial=1) < 1e140:
         return plain
     return np.hypot.reduce(factor, axis=0, initial=0.0)
@@ -294,8 +292,8 @@ class Estimates:
         terms = np.fromiter(terms, int)
         counts = self.widths(terms)
         with np.errstate(all="ignore"):
-            squares = (self.values / self.vcov.std_errors()) ** 2
-        statistics = np.bincount(self.owners + 1, squares, len(self.layout.terms) + 1)[terms + 1]
+            chi2 = (self.values / self.vcov.std_errors()) ** 2
+        statistics = np.bincount(self.owners + 1, chi2, len(self.layout.terms) + 1)[terms + 1]
         for test in (counts > 1).nonzero()[0].tolist():
             at = (self.owners == terms[test]).nonzero()[0]
             statistics[test], counts[test] = self.vcov.wald(at, self.values[at])

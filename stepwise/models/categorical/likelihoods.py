@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints
+from stepwise.arrays import Floats, Ints, squares
 from stepwise.models.categorical.latent import FAR, INTERVALS
 from stepwise.models.categorical.squares import SparseSquares
 from stepwise.models.one_step import Curvature
@@ -83,7 +83,7 @@ class Cumulative:
         by_cutpoint = z @ self.by_cutpoint(self.upper_weight, self.lower_weight).T
         information = self.information(x)
         z *= self._root()
-        own = np.einsum("ij,ij->i", z, z)
+        own = squares(z)
         own_blocks: list[Floats] = [z[part] @ z[part].T for part in blocks]
         return Curvature(information, np.hstack([-by_cutpoint, z @ x.T]), score, own, own_blocks)
 
@@ -148,14 +148,14 @@ class Softmax:
         return _products(x, self.residuals)
 
     def information(self, x: Floats) -> Floats:
-        if (squares := SparseSquares.of(x)) is None:
+        if (sparse := SparseSquares.of(x)) is None:
             spread = self._spread(x)
             return self._between(spread, x, spread)
         p, n_levels = self.probabilities, len(self.probabilities)
         weighted = p if self.weights is None else p * self.weights
         information = np.zeros((n_levels, n_levels, len(x), len(x)))
         for a, b in combinations(range(n_levels), 2):
-            square = squares(weighted[a] * p[b])
+            square = sparse(weighted[a] * p[b])
             information[a, b] = information[b, a] = -square
             information[a, a] += square
             information[b, b] += square

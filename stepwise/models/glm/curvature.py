@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stepwise.arrays import Floats, Ints, Mask
+from stepwise.arrays import Floats, Ints, Mask, squares
 from stepwise.data.blocks import Block
 from stepwise.families.family import Family, Working
 from stepwise.models.glm.predictor import GLMPredictor
@@ -65,7 +65,7 @@ def weighted_sums(
     x *= root
     z *= root
     own_blocks = [z[part] @ z[part].T for part in blocks]
-    return [x @ x.T, z @ x.T, score, np.einsum("ij,ij->i", z, z), own_blocks]
+    return [x @ x.T, z @ x.T, score, squares(z), own_blocks]
 
 
 def largest_share(family: Family, eta: Floats, live: Mask, steps: Floats) -> Floats:

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, squares
 from stepwise.data.blocks import Block
 from stepwise.models.base import ByRow, Fit
 from stepwise.models.diagnostics import quantile_residuals
@@ -83,4 +83,4 @@ def _estfun(predictor: GLMPredictor, dispersion: float, block: Block) -> Floats:
 def _hatvalues(predictor: GLMPredictor, factor: Floats, block: Block) -> Floats:
     whitened = factor @ block.x(predictor.columns)
     weights = predictor.family.expected(predictor.eta(block), block.weights)
-    return np.einsum("ij,ij->j", whitened, whitened) * weights
+    return squares(whitened.T) * weights
