@@ -66,6 +66,8 @@ class _Stepwise(SearchOptions, SelectorMixin, BaseEstimator):
                 "StepwiseClassifier takes a classifier as estimator=, and StepwiseRegressor a "
                 f"regressor, but this {type(self).__name__} has {self.estimator!r}."
             )
+        # As in scikit-learn, whatever comes beside X is matched by position.
+        extras = {k: x.array if isinstance(x, pd.Series) else x for k, x in extras.items()}
         options = self.get_params(deep=False) | {"family": family} | extras
         choose("unseen", options.pop("unseen"), ("nan", "average"))
         columns = pd.Index(getattr(X, "columns", names))

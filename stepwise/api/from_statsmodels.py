@@ -93,6 +93,8 @@ def _call(results: Untyped, model: Untyped) -> Call:
     if getattr(model, "exposure", None) is not None:  # which statsmodels keeps as its log
         formula += f" + offset(log({quote(data.column('exposure', np.exp(model.exposure)))}))"
     cov, groups = results.cov_type.upper(), results.cov_kwds.get("groups")
+    if not results.cov_kwds.get("use_correction", True):
+        raise StepwiseError("use_correction=False cannot be carried over: fit without it.")
     if cov == "CLUSTER" and np.ndim(groups) == 1:
         codes = (
             groups if pd.api.types.is_numeric_dtype(groups) else pd.factorize(np.array(groups))[0]
@@ -109,7 +111,11 @@ def _call(results: Untyped, model: Untyped) -> Call:
 
 
 def _family(results: Untyped, model: Untyped) -> dict[str, object]:
-    family = resolve(model.family)
+    family, scale = resolve(model.family), model.scaletype
+    if str(scale).lower() not in ("none", "x2") and (family.has_scale or results.scale != 1):
+        raise StepwiseError(
+            f"scale={scale!r} cannot be carried over: fit without it, or with 'X2'."
+        )
     if family.name not in ("binomial", "poisson"):
         if (model.freq_weights != 1).any():
             raise StepwiseError("freq_weights need a binomial or Poisson family: repeat the rows.")

@@ -4,12 +4,12 @@ import copy
 import inspect
 from collections import ChainMap
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stepwise.api.foreign import refuse_unknown
 from stepwise.api.kinds import resolve_kind
 from stepwise.api.presets import procedure
-from stepwise.data.frames import is_dask
+from stepwise.data.frames import has_index, is_dask
 from stepwise.data.learning import Request
 from stepwise.data.load import MISSING, load
 from stepwise.data.rows import MemoryRows, Rows
@@ -29,6 +29,9 @@ class Call:
     formula: str
     data: object
     options: Options
+    by_label: bool = True  # false once the frame's index is one that pandas added
+    # The caller's objects that the formula has named. They mean the same when it is read again.
+    names: dict[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
@@ -63,7 +66,7 @@ class Call:
     def load(self, kind: Kind) -> Rows:
         if self.data is None:
             raise StepwiseError("There is no data: a pickled result keeps only its own columns.")
-        return load_rows(self.formula, self.data, kind, self.options)
+        return load_rows(self, kind)
 
     def detached(self, rows: Rows) -> "Call":
         """Beyond the reach of later edits to the user's frame, and without a spent generator."""
@@ -71,7 +74,8 @@ class Call:
         weights, groups = (copy.copy(each) for each in (options.weights, options.groups))
         options = options.but(weights=weights, groups=groups)
         frames = [each.sample.owner for each in rows.copies if isinstance(each, MemoryRows)]
-        return Call(self.formula, frames if len(frames) > 1 else [*frames, self.data][0], options)
+        data = frames if len(frames) > 1 else [*frames, self.data][0]
+        return Call(self.formula, data, options, self.by_label and has_index(self.data), self.names)
 
 
 def read_options(given: Mapping[str, object], allowed: Collection[str] = DEFAULTS) -> Options:
@@ -94,8 +98,13 @@ def resolve_criterion(
     return criterion, criterion.completed(options.but(criterion=name, min_r2=min_r2), kind)
 
 
-def caller_names() -> Mapping[str, object]:
-    """What the nearest code outside this package can see."""
+class _Remembering(ChainMap[str, object]):
+    def __getitem__(self, name: str) -> object:
+        return self.maps[0].setdefault(name, super().__getitem__(name))
+
+
+def caller_names(known: dict[str, object]) -> Mapping[str, object]:
+    """What the nearest code outside this package can see. Whatever is looked up joins `known`."""
     frame = inspect.currentframe()
     while frame and frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
@@ -104,10 +113,11 @@ def caller_names() -> Mapping[str, object]:
     while frame.f_back and frame.f_code.co_name in ("<listcomp>", "<dictcomp>", "<genexpr>"):
         frame = frame.f_back
         scopes.append(frame.f_locals)
-    return ChainMap(*scopes, module)
+    return _Remembering(known, *scopes, module)
 
 
-def load_rows(formula: str, data: object, kind: Kind, options: Options) -> Rows:
+def load_rows(call: Call, kind: Kind) -> Rows:
+    data, options = call.data, call.options
     missing = choose("missing", options.missing, MISSING)
     if missing == "pass":
         kind.require("gaps", "missing='pass'")
@@ -115,14 +125,15 @@ def load_rows(formula: str, data: object, kind: Kind, options: Options) -> Rows:
         kind.require("weights", "weights")
     named = term_texts(options.keep) + term_texts(options.start)
     request = Request(
-        formula,
+        call.formula,
         kind.learn_response,
         kind.takes_pair,
         options.weights,
         options.groups,
         missing,
-        caller_names(),
+        caller_names(call.names),
         frozenset(name.strip() for text in named for name in (text, *text.split("+"))),
+        call.by_label and has_index(data),
     )
     if is_dask(data):
         kind.require("streaming", "A Dask DataFrame")

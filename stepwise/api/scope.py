@@ -27,7 +27,8 @@ def scoped_plan(
     whole, base = f"{current} + ({upper or 1})", model.design.formula(())
     left, _, rest = base.partition(" ~ ")
     # The 1 undoes a scope's `- 1`. A model without an intercept has its 0 after that.
-    call = replace(model.call, formula=f"{left} ~ {whole} + 1 + {rest}", options=options)
+    formula = f"{left} ~ {whole} + 1 + {rest}"
+    call = replace(model.call, formula=formula, options=options, names=dict(model.call.names))
     plan, rows = call.prepare((model.kind, model.rows) if _has(model.design, whole) else None)
     design = rows.design
     if design.formula(()) != base:

@@ -11,7 +11,7 @@ from stepwise.api.results import StepwiseResult
 from stepwise.api.scope import bounds, own_terms, right_side, scoped_plan
 from stepwise.api.signatures import takes
 from stepwise.api.stepwise import select
-from stepwise.errors import StepwiseError
+from stepwise.errors import StepwiseError, warn
 from stepwise.phrases import listing
 from stepwise.results.tables import anova_table
 from stepwise.selection.options import DEFAULTS, FIT_OPTIONS
@@ -155,5 +155,8 @@ def _table(
     given = {"direction": direction, "criterion": "pvalue"}
     options = read_options(given | {"test": None if asked == "none" else asked})
     plan, rows, _ = scoped_plan(model, "", upper, options)
+    if rows.n < model.rows.n:
+        used = f"{rows.n:,} of the model's {model.rows.n:,} rows"
+        warn(f"The table is for {used}. {rows.dropped.describe()}")
     search = Search(plan, rows)
     return anova_table(Step(search, search.model.fit(plan.start)), k, asked)

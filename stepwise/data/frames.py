@@ -18,6 +18,12 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "map_partitions")
 
 
+def has_index(data: object) -> bool:
+    """Whether its rows have labels of their own, and not just those that pandas would add."""
+    parts = data.values() if isinstance(data, Mapping) else data if type(data) is list else [data]
+    return any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
+
+
 def as_frame(data: Foreign) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
@@ -76,8 +82,39 @@ def column_arrays(frame: pd.DataFrame) -> list[Foreign]:
             if len(kinds) == 1 or not is_long(stack):  # or else whole numbers may have been rounded
                 arrays.append(stack)
                 continue
-        arrays += [x.to_numpy() if _is_numpy(x.dtype, "fiubO") else x.array for _, x in run.items()]
+        arrays += [_array(x) for _, x in run.items()]
     return arrays
+
+
+def outside_array(values: Foreign, index: pd.Index | None, name: str) -> Foreign:
+    """A copy of values that came beside a frame, in the order of its `index` if they have one."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        is_kept = isinstance(values, list | pd.Index | pd.api.extensions.ExtensionArray)
+        values = values if is_kept else np.asanyarray(values)
+        values = pd.Series(values) if np.ndim(values) == 1 else pd.DataFrame(values)
+    elif index is not None and not values.index.equals(index):
+        values = _in_order(values, index, name)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return values.to_numpy(copy=True)
+    return _array(values if values.ndim == 1 else values.iloc[:, 0]).copy()
+
+
+def _in_order(values: Foreign, index: pd.Index, name: str) -> Foreign:
+    """Labels that are not the frame's say nothing of its order."""
+    if (extra := values.index.nlevels - index.nlevels) > 0:  # as after a groupby
+        values = values.droplevel(list(range(extra)))
+    if extra < 0 or values.index.equals(index) or not index.isin(values.index).all():
+        return values
+    if not values.index.is_unique:
+        raise StepwiseError(
+            f"{name} has the data's row labels in another order, and they repeat, so its rows "
+            "cannot be matched. Make it a column of the data."
+        )
+    return values.reindex(index)
+
+
+def _array(series: pd.Series) -> Foreign:
+    return series.to_numpy() if _is_numpy(series.dtype, "fiubO") else series.array
 
 
 def _is_numpy(dtype: object, kinds: str) -> bool:

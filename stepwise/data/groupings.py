@@ -48,6 +48,10 @@ class Grouping:
         return ":".join(source.label for source in self.factors.values())
 
     @property
+    def sources(self) -> list[Source]:
+        return [*self.factors.values(), *(v.source for v in self.layout.variables.values())]
+
+    @property
     def intercept(self) -> bool:
         return self.layout.intercept
 

@@ -148,7 +148,7 @@ class Layout:
 
     def column_names(self, terms: Iterable[int]) -> list[str]:
         """Names as patsy gives them, for `columns(terms, intercept=True)`."""
-        names = [INTERCEPT] if self.intercept else []
+        names, terms = [INTERCEPT] if self.intercept else [], list(terms)
         for term in terms:
             if (plain := self._plain[term]) >= 0:  # no need to work out every term's coding
                 stem = self._stem(plain, self.labels[term])
@@ -158,6 +158,12 @@ class Layout:
                 stems = [self._stem(at, self.labels[term]) for at, _ in piece]
                 for suffixes in product(*self._suffixes(piece)[::-1]):
                     names.append(":".join(map(str.__add__, stems, suffixes[::-1])))
+        if len(set(names)) < len(names):  # a column is named like a factor's dummy
+            times, owners = Counter(names), self.owners[self.columns(terms, intercept=True)]
+            pairs = zip(names, owners.tolist(), strict=True)
+            return [
+                self.spelling(t) if times[x] > 1 and self._plain[t] >= 0 else x for x, t in pairs
+            ]
         return names
 
     def fill(

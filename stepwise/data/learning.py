@@ -41,6 +41,7 @@ class Request:
     missing: str = "drop"
     caller: Mapping[str, Any] = field(default_factory=dict)
     named: frozenset[str] = frozenset()  # by options such as `keep`, so `.` must not skip them
+    by_label: bool = True  # whether a Series from outside the frame is matched by its index
 
 
 def learn_design(
@@ -152,7 +153,10 @@ def parse_on(request: Request, table: Table) -> tuple[Formula, dict[str, Source]
     reserved = [source.label for source in extras.values()]
     formula = parse(request.formula, names, reserved, pair=request.takes_pair)
     for name, vector in (vectors | names.borrowed).items():
-        table.adopt(name, vector)
+        table.adopt(name, vector, request.by_label)
+    for role, source in extras.items():
+        if table.raw[source.label].ndim > 1:
+            raise StepwiseError(f"{role} must be one column, with one value for each row.")
     return formula, extras
 
 

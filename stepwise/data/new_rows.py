@@ -74,7 +74,10 @@ class NewRows:
     ) -> "NewRows":
         """With `unseen="average"`, a new level scores the training mean of the known ones."""
         table, reading = Table.of(data), design.reading(terms)
-        frame = ModelFrame(table, roles({}, reading.predictors, offset=enumerate(design.offsets)))
+        sources = roles({}, reading.predictors, offset=enumerate(design.offsets))
+        groups = (source for each in design.groupings for source in each.sources)
+        table.require_dates(design.dates, [*sources.values(), *groups])
+        frame = ModelFrame(table, sources)
         values, lacking = reading.encode_predictors(frame, unseen)
         new = cls(design, terms, values, table.index, table)
         causes = []

@@ -88,7 +88,9 @@ def refuse_mistyped(name: str, values: Coded) -> None:
 
 
 def level_notes(name: str, levels: Sequence[Hashable], declared: bool) -> list[str]:
-    """On levels that differ only in case, and on numbers as text that are too few to refuse."""
+    """On a lone level, levels that differ only in case, and numbers that became a factor."""
+    if len(levels) == 1:
+        return [f"{name} is {levels[0]!r} in every row used, so it tells no rows apart."]
     words = [level for level in levels if isinstance(level, str)]
     notes, spellings = [], defaultdict(list)
     for word in words:
@@ -102,6 +104,11 @@ def level_notes(name: str, levels: Sequence[Hashable], declared: bool) -> list[s
         notes.append(
             f"{name} is text ({listing(map(repr, words), 12)}), so it is a factor. "
             "If it holds amounts, convert it with pd.to_numeric."
+        )
+    if words and len(levels) - len(words) > MANY_LEVELS:  # as from Stata's or SPSS's value labels
+        notes.append(
+            f"{name} has numbers beside the labels {listing(map(repr, words), 3)}, so it is a "
+            "factor. If it holds amounts, convert it with pd.to_numeric(..., errors='coerce')."
         )
     return notes
 

@@ -1,7 +1,7 @@
 """The one door for data: any frame becomes a `Table`, and a formula's sources read from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple, TypeGuard
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stepwise.arrays import Floats
-from stepwise.data.frames import as_frame, column_arrays
+from stepwise.data.frames import as_frame, column_arrays, outside_array
 from stepwise.data.values import as_values
 from stepwise.errors import StepwiseError
 from stepwise.formula.expression import Column, Source
@@ -63,19 +63,27 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def adopt(self, name: str, values: Foreign) -> Column:
-        """Take in a vector from outside the frame. A Series is matched by its index."""
+    def adopt(self, name: str, values: Foreign, by_label: bool) -> None:
+        """Take in a vector from outside the frame."""
         if np.shape(values)[:1] != (len(self),):
             raise StepwiseError(
                 f"{name} has shape {np.shape(values)}, but the data has {len(self):,} rows."
             )
-        if isinstance(values, pd.Series):
-            if values.index.is_unique and self.index.isin(values.index).all():
-                values = values.reindex(self.index)
-            values = values.array
-        is_pandas = isinstance(values, pd.api.extensions.ExtensionArray)
-        self.raw[name] = values.copy() if is_pandas else np.array(values)
-        return Column(name)
+        self.raw[name] = outside_array(values, self.index if by_label else None, name)
+
+    def require_dates(self, dates: Mapping[str, Input], sources: Iterable[Source]) -> None:
+        """Of other rows: convert the columns that were `dates` in training, and allow no others."""
+        for source in sources:
+            for name in self.raw.keys() & source.columns:
+                if name in dates:
+                    self._vectors[name] = values = dates[name].conform_dates(
+                        self._vector(name), name
+                    )
+                    self.raw[name] = values.array
+                elif type(source) is Column and isinstance(self._vector(name), pd.Series):
+                    raise StepwiseError(
+                        f"Column {name!r} holds dates or durations, but in training it did not."
+                    )
 
     def column(self, name: str) -> Values:
         return raw if _is_double(raw := self.raw.get(name)) else as_values(self._vector(name))

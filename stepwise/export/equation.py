@@ -23,14 +23,23 @@ from stepwise.results.prediction import FinalModel
 MOST_GROUPS = 50
 
 
-def equation(model: FinalModel, digits: int) -> str:
-    if not (isinstance(digits, Integral) and 1 <= digits <= 17):
+def equation(model: FinalModel, digits: int | None) -> str:
+    if not (digits is None or (isinstance(digits, Integral) and 1 <= digits <= 17)):
         raise StepwiseError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
-    writer = _Writer(model, digits)
+    writer = _Writer(model, digits or _enough_digits(model))
     lines = [*writer.outcome(), *writer.sums()]
     if notes := list(dict.fromkeys(writer.notes)):
         lines += ["", "where", *("  " + line for note in notes for line in note.split("\0"))]
     return "\n".join(map(printable, lines))
+
+
+def _enough_digits(model: FinalModel) -> int:
+    """Seven, and more where the terms cancel, as the raw powers of a year do."""
+    layout, lost = model.design.layout, 0.0
+    for beta in linear.coefficients(model, linear.linear_predictor(model, "equation()")):
+        folded = layout.centres - linear.uncentred(layout, beta)[1]
+        lost = max(lost, np.abs(beta) @ np.abs(folded) / max(abs(beta[0]), 1))
+    return int(np.clip(5 + np.log10(lost + 1), 7, 17))
 
 
 class _Writer:
@@ -129,7 +138,9 @@ class _Writer:
                 step = _shifted(x, self._round(piece.origin))
                 powers = ["", step, *(f"{step}^{at}" for at in range(2, len(piece.coefficients)))]
                 parts = zip(piece.coefficients[:, column].tolist(), powers, strict=False)
-                limit = f"if {x} < {self._number(piece.below)}" if piece.below < np.inf else "else"
+                limit = (
+                    f"if {x} < {self._round(piece.below):.15g}" if piece.below < np.inf else "else"
+                )
                 lines.append((limit, " ".join(self._signed(part for part in parts if part[0]))))
             head = f"{name}[{column}] =" if width > 1 else f"{name} ="
             cases = "".join(f"\0  {limit}: {value}" for limit, value in lines)
@@ -171,7 +182,9 @@ class _Writer:
         """Centres and knots get more digits, as they are subtracted from numbers of their size."""
         if isinstance(value, list):
             return [self._round(item) for item in value]
-        return float(f"{value:.{self.digits + 3}g}") if isinstance(value, float) else value
+        if not (isinstance(value, float) and np.isfinite(value)):
+            return value
+        return float(f"{value:.{self.digits + max(len(f'{abs(value):.0f}') - 1, 3)}g}")
 
     def _spelled(self, node: Node) -> str:
         def rounded(node: Node) -> Node:

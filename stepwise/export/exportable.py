@@ -77,6 +77,6 @@ class Exportable:
 
         return to_sql(self.final_model, dialect, scale, probability)
 
-    def equation(self: Result, digits: int = 7) -> str:
+    def equation(self: Result, digits: int | None = None) -> str:
         """The prediction as text for a person, with every knot, centre and median that it needs."""
         return equation(self.final_model, digits)

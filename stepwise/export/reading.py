@@ -84,7 +84,7 @@ def _levels(records: list[schema.Level]) -> list[Level]:
 
 def _input(record: schema.Input) -> Input:
     levels = None if record.levels is None else _levels(record.levels)
-    return Input(record.type, levels, record.ordered, record.zone, record.labels)
+    return Input(record.type, levels, record.ordered, record.zone, record.labels, record.verbatim)
 
 
 def _source(record: schema.Source, functions: Functions) -> Source:

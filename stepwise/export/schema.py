@@ -34,6 +34,7 @@ class Input(Record):
     levels: list[Level] | None = None
     ordered: bool = False
     zone: str | None = None
+    verbatim: bool = False
 
 
 class Source(Record):

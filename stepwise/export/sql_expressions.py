@@ -164,7 +164,7 @@ class Translator:
             case "as.numeric" | "float", _:
                 return Value(self._read_number(x.sql) if x.kind == "text" else x.number)
             case "as.Date", _ if x.kind == "date":
-                return x
+                return Value(exp.Floor(this=x.sql), "date")
             case "ifelse", (test, yes, no):
                 return choice([(test.condition, yes), (q.negated(test.condition), no)])
             case "coalesce", _:

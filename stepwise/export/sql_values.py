@@ -40,7 +40,7 @@ class Value(NamedTuple):
         if kind == "logical":
             return cls(q.binary(exp.NEQ, q.cast(raw, "INT"), q.number(0)), kind)
         if kind == "number":
-            return cls(q.cast(raw, "DOUBLE"))
+            return cls(_number(raw, dialect))
         if kind == "duration":
             raise Inexpressible("a duration, whose length in days differs between databases")
         if dialect != "sqlite":
@@ -115,6 +115,16 @@ class Value(NamedTuple):
 
 
 NULL = Value(q.number(np.nan))
+
+
+def _number(column: Sql, dialect: str) -> Sql:
+    """NULL for each way in which a gap gets into a column of numbers."""
+    number = q.cast(column, "DOUBLE")
+    if dialect == "sqlite":  # an imported "" or "NA" stays text, which it would cast to 0
+        return q.case([(exp.Glob(this=column, expression=q.string("*[0-9]*")), number)])
+    if dialect in ("duckdb", "postgres"):  # NaN is above every number there
+        return exp.Nullif(this=number, expression=q.cast(q.string("NaN"), "DOUBLE"))
+    return number
 
 
 class Matrix(NamedTuple):

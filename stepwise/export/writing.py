@@ -83,7 +83,7 @@ def _levels(levels: Iterable[Level]) -> list[schema.Level]:
 
 def _input(kind: Input) -> schema.Input:
     levels = None if kind.levels is None else _levels(kind.levels)
-    return schema.Input(kind.kind, kind.labels, levels, kind.is_ranked, kind.zone)  # type: ignore[arg-type]
+    return schema.Input(kind.kind, kind.labels, levels, kind.is_ranked, kind.zone, kind.is_verbatim)  # type: ignore[arg-type]
 
 
 def _source(source: Source) -> schema.Source:

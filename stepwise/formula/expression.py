@@ -28,7 +28,7 @@ from stepwise.formula.tree import (
 )
 from stepwise.formula.vectors import Foreign, Vector, length
 
-_OF_LABELS = ("C", "factor", "as.factor", "ordered", "relevel", "interaction")
+_OF_LABELS = ("C", "factor", "as.factor", "ordered", "relevel", "interaction", "as.character")
 
 
 class Column(NamedTuple):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stepwise.formula import single
 from stepwise.formula.coercion import (
     as_list,
     flag,
@@ -141,7 +142,7 @@ def learn_comparison(operator: str) -> Callable[..., Learned]:
             raise ValueError("blank text counts as missing, so ask is.na(x)")
         factors = [side for side in (x, y) if isinstance(side, Coded) and side.declared]
         if operator in ("==", "!=") or not factors:
-            return Learned(Call(operator, nodes), False)
+            return Learned(single.comparison(operator, nodes, x, y), False)
         levels = all_levels(factors[0])
         if not all(side.is_ranked for side in factors):
             raise ValueError(
@@ -162,6 +163,10 @@ def learn_comparison(operator: str) -> Callable[..., Learned]:
         return Learned(Call(operator, tuple(ranks)), any(isinstance(n, Call) for n in nodes))
 
     return learn
+
+
+def learn_membership(nodes: Nodes, x: Vector, /, table: Constant) -> Learned:
+    return Learned(single.membership(nodes, x, table), False)
 
 
 def interaction(
@@ -229,8 +234,9 @@ def learn_cut(
         labels = [tidy_level(label) for label in as_list(labels)]
         if len(labels) != len(edges) - 1:
             raise ValueError(f"there are {len(labels)} labels for {len(edges) - 1} intervals")
-    given = {"breaks": edges.tolist(), "labels": labels, "include_lowest": lowest, "right": right}
-    value = cut(x, edges, labels, lowest, right)
+    breaks = single.breaks(edges.tolist(), x, lowest, right)
+    given = {"breaks": breaks, "labels": labels, "include_lowest": lowest, "right": right}
+    value = cut(x, breaks, labels, lowest, right)
     if isinstance(value, Coded):
         value = replace(value, is_ranked=flag(ordered_result, "ordered_result"))
     return Learned(Call.of("cut", *nodes, **given), from_rows, value)

@@ -68,7 +68,7 @@ FUNCTIONS: dict[str, Function] = {
     "!": Function(operators.negate),
     "&": Function(operators.connective(False)),  # NA & FALSE is FALSE
     "|": Function(operators.connective(True)),  # NA | TRUE is TRUE
-    "%in%": Function(operators.is_in),  # never missing
+    "%in%": Function(operators.is_in, factors.learn_membership),  # never missing
     "is.na": Function(lambda x, /: logical(absent(x))),  # never missing
     "is.finite": Function(lambda x, /: logical(np.isfinite(numbers(x)))),  # never missing
     # Any type.

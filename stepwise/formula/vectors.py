@@ -17,6 +17,7 @@ Foreign: TypeAlias = Any  # a user's column or object, or what pandas or patsy m
 Constant: TypeAlias = Any  # the value of a literal: a number, text, a truth value, a list of them
 Level: TypeAlias = Any  # text, a number, a truth value or a date
 
+LONG = 2**53  # from here on, neighbouring whole numbers are the same double
 _DATES = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64)
 
@@ -84,9 +85,8 @@ def vector(raw: Foreign, name: str) -> Vector:
 
 
 def is_long(numbers: np.ndarray) -> bool:
-    """Whether some are so large that neighbouring whole numbers are the same double."""
     low, high = (extreme.reduce(numbers, None, initial=0) for extreme in (np.fmin, np.fmax))
-    return max(-float(low), float(high)) >= 2**53
+    return max(-float(low), float(high)) >= LONG
 
 
 def keeping_digits(values: Vector, raw: Foreign, name: str) -> Vector:
@@ -131,7 +131,7 @@ def tidy_level(level: Level) -> Level:
     if isinstance(level, np.generic):
         level = level.item()
     if isinstance(level, bytes):
-        level = level.decode()
+        level = level.decode(errors="backslashreplace")
     if isinstance(level, str):
         return unicodedata.normalize("NFC", level.strip()) or None
     if isinstance(level, float | Decimal):

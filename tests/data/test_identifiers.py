@@ -76,3 +76,9 @@ def test_a_long_whole_number_is_still_a_number_as_a_predictor():
     frame = numeric(50, 3).assign(at=pd.date_range("2020", periods=50, unit="ns").asi8)
     result = stepwise("y ~ x0 + at", frame, keep="at")
     assert list(result.coefficients.index) == ["Intercept", "x0", "at"]
+
+
+def test_sql_tells_long_categories_apart():
+    result = stepwise("y ~ id", panel(FIRST).astype({"id": "category"}))
+    for dialect, run in DATABASES.items():
+        assert_same(run(result.to_sql(dialect), panel(FIRST)), result.predict())
