@@ -64,6 +64,38 @@ def factors(n, effect, family="gaussian", shift=0.0):
     return draw
 
 
+def rare_flags(draw, share, n_flags=15):
+    """Beside another setting's columns, noise that is 1 in few rows."""
+
+    def with_flags(random):
+        formula, frame, options = draw(random)
+        flags = pd.DataFrame(random.random((len(frame), n_flags)) < share).add_prefix("flag")
+        return formula, frame.join(flags * 1), options
+
+    return with_flags
+
+
+def skewed(draw):
+    def with_skew(random):
+        formula, frame, options = draw(random)
+        return (
+            formula,
+            frame.assign(y=signal(frame, 0.5) + random.lognormal(size=len(frame))),
+            options,
+        )
+
+    return with_skew
+
+
+def many_levels(random):
+    formula, frame, options = plain(1500, 7, 0.2, "binomial")(random)
+    return (
+        formula,
+        frame.assign(f=pd.Categorical(random.integers(250, size=1500))),
+        options | {"criterion": "pvalue"},
+    )
+
+
 def interactions(random):
     _, frame, options = plain(150, 7, 0.35)(random)
     return "y ~ .^2", frame, options
@@ -132,6 +164,8 @@ SETTINGS = {
     "least squares, 100 × 20": plain(100, 20, 0.4),
     "least squares, neighbours correlate at 0.9": plain(100, 20, 0.6, neighbours=0.9),
     "least squares, factors with rare levels": factors(150, 0.35),
+    "least squares, lognormal errors, rare flags": skewed(rare_flags(plain(500, 7, 0), 0.02, 30)),
+    "least squares, lognormal errors, rare levels": skewed(factors(300, 0)),
     "least squares, all pairs of 7 columns": interactions,
     "wide least squares, 100 × 300": plain(100, 300, 0.8, criterion="bic"),
     "wide least squares, neighbours at 0.8": plain(100, 300, 0.8, neighbours=0.8, criterion="bic"),
@@ -139,17 +173,21 @@ SETTINGS = {
     "logistic, 300 × 15, 40 events": plain(300, 15, 0.8, "binomial", -2.4),
     "logistic, 200 × 30, 35 events": plain(200, 30, 1.3, "binomial", -2.6, criterion="bic"),
     "logistic, factors with rare levels": factors(300, 0.7, "binomial", -1.2),
+    "logistic, a factor of 250 levels": many_levels,
     "Firth, 80 × 10": plain(80, 10, 1.2, "binomial", firth=True),
     "Poisson, 150 × 20": plain(150, 20, 0.3, "poisson"),
+    "Poisson, rare flags": rare_flags(plain(300, 7, 0.3, "poisson", -1), 0.015),
     "Poisson, overdispersed": plain(150, 20, 0.35, "poisson", 1, truth="negbin"),
     "negative binomial, 150 × 12": plain(150, 12, 0.35, "negbin", 1),
     "gamma, 100 × 12": plain(100, 12, 0.25, "gamma", link="log"),
+    "gamma, rare flags": rare_flags(plain(300, 7, 0.15, "gamma", link="log"), 0.015),
     "inverse Gaussian, 100 × 12": plain(100, 12, 0.2, "inverse_gaussian", link="log"),
     "Tweedie, 150 × 12": plain(150, 12, 0.35, "tweedie"),
     "ordinal, 150 × 15": plain(150, 15, 0.7, "ordinal"),
     "multinomial, 200 × 12": plain(200, 12, 0.5, "multinomial"),
     "multinomial, factors with rare levels": factors(300, 0.5, "multinomial"),
     "Cox, 150 × 20, 60 events": survival(150, 20, 0.6, 1),
+    "Cox, rare flags": rare_flags(survival(300, 7, 0.3, 2), 0.015),
     "HC1, unequal variances": unequal_variances,
     "HAC, 400 rows, autocorrelation 0.7": series(400, 0.7, 0.4, cov="HAC"),
     "HAC, 200 rows, autocorrelation 0.98": series(200, 0.98, 0.4, cov="HAC"),

@@ -20,6 +20,7 @@ from stepwise.arrays import Floats, Ints
 from stepwise.data import screening, totals
 from stepwise.data.blocks import Block
 from stepwise.data.design import Design
+from stepwise.data.duplicates import row_keys
 from stepwise.data.learning import (
     Request,
     learn_design,
@@ -35,7 +36,6 @@ from stepwise.data.partitions import (
     merge_totals,
     needs_memory,
     reduce_blocks,
-    row_keys,
     task,
 )
 from stepwise.data.reduction import cross_product, log_weights

@@ -19,8 +19,9 @@ from stepwise.arrays import Ints
 from stepwise.data.blocks import Block, cut_blocks
 from stepwise.data.counts import Counts
 from stepwise.data.design import Design
+from stepwise.data.duplicates import row_keys
 from stepwise.data.layout import BLOCK_ROWS
-from stepwise.data.model_frame import DroppedRows, ModelData
+from stepwise.data.model_frame import DroppedRows
 from stepwise.data.rows import Combine, Measure, MemoryRows, Rows, Subset, Total
 from stepwise.data.stacking import stack
 from stepwise.data.table import Table
@@ -33,7 +34,6 @@ T = TypeVar("T")
 
 _MAX_COLLECTED = 2_000_000  # cells
 _FAN_IN = 8  # results merged by one task, which bounds a worker's memory
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 
 
 class _Bits(NamedTuple):
@@ -182,25 +182,6 @@ def map_new_rows(
     return data.map_partitions(on_frame, meta=on_frame(data._meta))
 
 
-def row_keys(sample: ModelData) -> Ints:
-    """A hash of all that a model sees of each row. Rows that share one are interchangeable."""
-    columns = [row for values in sample.values.values() for row in np.atleast_2d(values)]
-    columns += sample.response_arrays(with_y=True)
-    columns += [] if sample.weights is None else [sample.weights]
-    # The bytes are reversed, because a product carries only low bits upward, and a round
-    # number has none.
-    words = [
-        x.view(">u8") if x.dtype == float else pd.util.hash_array(_hashable(x)) for x in columns
-    ]
-    keys = np.zeros(len(sample.y), np.uint64)
-    for start in range(0, len(keys), BLOCK_ROWS):
-        part = keys[start : start + BLOCK_ROWS]
-        for word in words:
-            part += word[start : start + BLOCK_ROWS]
-            part *= _MULTIPLIER
-    return keys
-
-
 def reduce_blocks(rows: MemoryRows, measure: Measure, combine: Combine) -> Total:
     """As `rows.sum`, with None for no rows, and each block's columns let go before the next's."""
     blocks = cut_blocks(rows.design, rows.sample, rows.rows, rows.block_rows)
@@ -212,10 +193,6 @@ def merge_totals(combine: Combine, *results: list[Total]) -> list[Total]:
     """Combine the partitions' results for each subset. None stands for no rows."""
     by_subset = ([r for r in each if r is not None] for each in zip(*results, strict=True))
     return [reduce(combine, each) if each else None for each in by_subset]
-
-
-def _hashable(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.int64 if values.dtype.kind in "iub" else object)
 
 
 def _measure(

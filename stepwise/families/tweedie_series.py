@@ -83,6 +83,8 @@ def maximise_over_dispersion(
     while at(low)[1] > 0:
         low -= bracket
     while at(high := low + bracket)[1] <= 0:
+        if high * width > 300:  # all the responses are zero, as in a fold of very few rows
+            return float(at(high)[0]), exp(high * width)
         low = high
     while high - low > 1:
         middle = (low + high) // 2

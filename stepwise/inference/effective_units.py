@@ -17,7 +17,9 @@ from stepwise.models.base import Fit
 from stepwise.models.estimates import Factored
 
 
-class _Columns:
+class Columns:
+    """A fit's columns and a constant, as least squares would see them."""
+
     def __init__(self, fit: Fit) -> None:
         columns = fit.estimates.columns
         self.columns = columns if 0 in columns else np.append(0, columns)
@@ -48,14 +50,14 @@ class _Columns:
 
 def by_row(fit: Fit, is_counted: bool) -> tuple[Floats, Floats]:
     rows = fit.model.rows
-    concentration = rows.sum(partial(_Columns(fit).concentration, is_counted))
+    concentration = rows.sum(partial(Columns(fit).concentration, is_counted))
     return np.ones(len(concentration)), 1 / concentration
 
 
 def by_cluster(fit: Fit, covariance: Clustered | NeweyWest) -> tuple[Floats, Floats]:
     """The fit hides a cluster's error to the extent that the cluster carries the coefficient, or
     that other columns fit the cluster's mean. Half of each error is taken to be its cluster's."""
-    columns, rows = _Columns(fit), fit.model.rows
+    columns, rows = Columns(fit), fit.model.rows
     if isinstance(covariance, NeweyWest):  # its stretches stand for clusters
         starts = np.arange(0, rows.n, covariance.lags(rows) + 1)
         sums = np.add.reduceat(columns.by_row(rows.whole("HAC")), starts, axis=1)

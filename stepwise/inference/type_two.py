@@ -33,11 +33,8 @@ class TypeTwo:
         return self._covariance.estimates(self.fit)
 
     def test(self, terms: Collection[int]) -> Tested:
-        above = {high for term in terms for high in self._dependants(term, self.fit.terms)}
-        above.difference_update(terms)
-        if self.needs_refit(terms):
-            return self._likelihood_ratio(terms, above)
-        return self._wald(terms, above)
+        test = self._likelihood_ratio if self.needs_refit(terms) else self._wald
+        return test(terms, self._above(terms))
 
     def needs_refit(self, terms: Collection[int]) -> bool:
         has_ratio = self._is_classical and self.fit.model.kind.can("lr")
@@ -47,6 +44,10 @@ class TypeTwo:
         """It is 1 for terms that add nothing to the others."""
         pvalue = self.test(terms).pvalue.item()
         return 1.0 if np.isnan(pvalue) else pvalue
+
+    def _above(self, terms: Collection[int]) -> set[int]:
+        above = {high for term in terms for high in self._dependants(term, self.fit.terms)}
+        return above.difference(terms)
 
     def _wald(self, terms: Collection[int], above: set[int]) -> Tested:
         if not above:

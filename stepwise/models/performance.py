@@ -166,7 +166,8 @@ def _calibration_slope(points: Points, family: Family) -> float:
         if not spread > 1e-12 * np.abs(linear).max() or y.min() == y.max():
             return np.nan
         if family.least_squares:
-            return float((share * centred) @ (y - offset) / spread**2)
+            target = y - offset
+            return float((share * centred) @ (target - share @ target) / spread**2)
         x = np.array([np.ones(len(y)), centred / spread])
         level = family.link.linkfun(np.array([share @ y]))[0] - share @ offset
 

@@ -41,6 +41,14 @@ class Predictor:
         return False
 
     @property
+    def has_mean(self) -> bool:
+        return not self.predicts_levels
+
+    def mean(self, cases: Cases) -> Floats:
+        """(rows,) the expected response; of ordered levels, the expected position."""
+        return self.predict(cases)
+
+    @property
     def has_normal_errors(self) -> bool:
         """Whether a new response is the prediction plus normal noise of the estimated scale."""
         return False

@@ -7,6 +7,7 @@ from stepwise.report import wording
 from stepwise.report.document import Heading, Paragraph, Part, Table, fixed, significant
 from stepwise.results.assessed import Assessed
 from stepwise.results.selection import Selection
+from stepwise.validation.held_out import FoldError
 from stepwise.validation.r2check import BORDERLINE
 
 _HEADLINES = ("auc", "concordance", "accuracy", "r2")  # the first that applies opens the report
@@ -30,16 +31,22 @@ class Performance:
                 "it on folds."
             )
         elif not has_threshold and result.held_out.is_needless:
-            self.source = "With so many rows, held-out figures cannot differ, so no folds were run."
+            self.source = "With so many rows there is next to no optimism, so no folds were run."
         else:
-            self.held_out = result.performance["held_out"].to_dict()
-            method = result.held_out.method
-            if not result.held_out.plan.searches:
-                method = method.replace("search repeated", "model refitted")
-            self.source = f"Held out: {method}."
-            if self.held_out.get("r2") == -math.inf:
-                trouble = result.final_model.predictor.range_trouble
-                self.source += f" The fit cannot be confirmed on held-out rows: {trouble}."
+            try:
+                self.held_out = result.performance["held_out"].to_dict()
+                self.source = self._method()
+            except FoldError as error:
+                self.source = str(error)
+
+    def _method(self) -> str:
+        result, method = self._result, self._result.held_out.method
+        if not result.held_out.plan.searches:
+            method = method.replace("search repeated", "model refitted")
+        if self.held_out.get("r2") != -math.inf:
+            return f"Held out: {method}."
+        trouble = result.final_model.predictor.range_trouble
+        return f"Held out: {method}. The fit cannot be confirmed on held-out rows: {trouble}."
 
     @property
     def headline(self) -> str:
@@ -84,7 +91,7 @@ def describe_check(
     if threshold is not None:
         words = f"{name} is {check.r2:z.3f}"
         words += f" (adjusted {check.adjr2:z.3f})" if check.adjr2 is not None else ""
-        verdict = check.verdict if result.search_path.is_complete else None
+        verdict = check.verdict if performance.held_out else None
         if verdict != "pass":
             side = "above" if check.r2 > threshold else "not above"
             words += f", {side} the threshold of {threshold:g}"

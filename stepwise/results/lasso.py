@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from stepwise.data.duplicates import duplicate_notes
 from stepwise.data.rows import Rows
 from stepwise.results.assessed import Assessed
 from stepwise.results.prediction import FinalModel
@@ -52,7 +53,7 @@ class LassoFit(Assessed):
     @property
     def notes(self) -> list[str]:
         """Findings about the data and the fit."""
-        return self.design.notes(self.rows.dropped) + self.doubts
+        return self.design.notes(self.rows.dropped) + duplicate_notes(self.rows) + self.doubts
 
     @property
     def doubts(self) -> list[str]:

@@ -17,6 +17,8 @@ from stepwise.data.new_rows import Aliases, NewRows
 from stepwise.data.rows import Rows
 from stepwise.data.values import Coded
 from stepwise.errors import StepwiseError, choose, warn
+from stepwise.formula.coercion import label_values
+from stepwise.formula.vectors import vector
 from stepwise.models.estimates import Estimates
 from stepwise.models.moves import Terms
 from stepwise.models.predictor import Predictor
@@ -67,7 +69,10 @@ class FinalModel:
         return self._bare._on(data, unseen, self._bare._probabilities)
 
     def predict_survival(self, data: object, times: ArrayLike, unseen: str) -> pd.DataFrame:
-        moments = pd.to_numeric(np.ravel(times), errors="coerce").astype(float)
+        given = vector(pd.Series(np.ravel(times)).array, "times")
+        if isinstance(given, pd.Series) and not self.design.dates:
+            raise StepwiseError("The model's times are plain numbers, so give times in their unit.")
+        moments = label_values(given)
         if not (moments >= 0).all():
             raise StepwiseError(f"times must be numbers of zero or more, not {times!r}.")
         return self._on(data, unseen, partial(self._survival, moments))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stepwise.data.duplicates import duplicate_notes
 from stepwise.errors import StepwiseError
 from stepwise.formula.names import tidy_name
 from stepwise.models.base import Fit
@@ -79,7 +80,7 @@ class Selection(Assessed):
         """Findings about the data and the model."""
         aliased = aliased_findings(self.fit.estimates) if self.kind.can("coefficients") else []
         found = [finding.text for finding in self.findings + aliased]
-        return self.design.notes(self.rows.dropped) + found
+        return self.design.notes(self.rows.dropped) + duplicate_notes(self.rows) + found
 
     @property
     def ranking(self) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from numbers import Integral
 from typing import Protocol, runtime_checkable
 
@@ -123,7 +124,8 @@ class Folds:
         """Each fold trains on the rows before it. The first third is never held out."""
         first = max(rows.n // 3, 2)
         ends = np.unique(np.linspace(first, rows.n, n_folds + 1).round().astype(int))
-        return [(np.arange(a), np.arange(a, b)) for a, b in zip(ends, ends[1:], strict=False)]
+        order = _in_time(rows)
+        return [(np.sort(order[:a]), np.sort(order[a:b])) for a, b in pairwise(ends)]
 
     def bootstrap(self, rows: Rows, n_resamples: int) -> Iterator[Subset]:
         """Draws with replacement: of groups if there are any, else of rows or counted units."""
@@ -205,6 +207,18 @@ def _understood(cv: object, rows: Rows) -> int | str | Splitter | list[tuple[Int
         "cv must be a number of folds (2 or more), 'loo', a scikit-learn splitter or a "
         f"list of (train, test) positions, not {cv!r}."
     )
+
+
+def _in_time(rows: Rows) -> Ints:
+    """The rows in order. A panel's series, which are the absorbed levels with the longest runs of
+    rows, advance side by side."""
+    groupings = enumerate(rows.design.groupings)
+    panels = [rows.gather(partial(_codes_of, at)) for at, g in groupings if g.role == "absorbed"]
+    if not panels:
+        return np.arange(rows.n)
+    series = min(panels, key=lambda codes: np.count_nonzero(np.diff(codes)))
+    elapsed = pd.Series(series).groupby(series).cumcount().to_numpy() / np.bincount(series)[series]
+    return np.argsort(elapsed, kind="stable")
 
 
 def _groups(block: Block) -> np.ndarray | None:

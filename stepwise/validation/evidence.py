@@ -6,10 +6,12 @@ So they hold for whichever terms it picks.
 
 from collections.abc import Collection
 from functools import cached_property
+from operator import attrgetter, methodcaller
 
 import numpy as np
 import pandas as pd
 
+from stepwise.data.groupings import nests
 from stepwise.errors import StepwiseError
 from stepwise.inference.clusters import n_clusters
 from stepwise.inference.collinear import collinear_groups
@@ -214,6 +216,8 @@ class Evidence:
         series = (
             f"the rows look ordered (residual autocorrelation {self._order.autocorrelation:.2f})"
         )
+        if rows.design.groupings and "groups" not in rows.design.extras:
+            return f"{series}: name each series with groups="
         if self._n_stretches < FEWEST_STRETCHES:
             return f"{series}, too strongly for cov='HAC': model their changes instead"
         return "" if isinstance(covariance, NeweyWest) else f"{series}: use cov='HAC', or groups="
@@ -227,4 +231,10 @@ class Evidence:
         factors = [factor.source.label for factor in layout.factors.values()]
         factors += [source.label for g in design.groupings for source in g.factors.values()]
         spellings = {label, *(f"{name}({label})" for name in ("C", "factor", "as.factor"))}
-        return spellings.isdisjoint(factors) and all(g.role != "random" for g in design.groupings)
+        if not spellings.isdisjoint(factors):
+            return False
+        groups = np.unique(rows.gather(attrgetter("groups")), return_inverse=True)[1]
+        effects = (
+            rows.gather(methodcaller("group_codes", at)) for at in range(len(design.groupings))
+        )
+        return not any(nests(groups, codes) and nests(codes, groups) for codes in effects)

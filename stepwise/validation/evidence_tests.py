@@ -11,6 +11,7 @@ from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows
 from stepwise.inference.cautious import Cautious
 from stepwise.inference.inheritance import Group, inherit
+from stepwise.inference.second_tests import Rechecked
 from stepwise.inference.shortcuts import Screen
 from stepwise.inference.tests import Score, Tests, resolve_tests
 from stepwise.inference.type_two import TypeTwo, separated_terms
@@ -39,7 +40,7 @@ class FullModel:
             fit = fit.model.final(fit, fit.terms)  # with a penalty, if the model has one
         self.fit, self._keep = fit, plan.scope.keep
         context = is_classical, plan.scope.dependants, separated
-        self.tests = TypeTwo(fit, plan.kind.covariance(Cautious(covariance)), *context)
+        self.tests = Rechecked(fit, plan.kind.covariance(Cautious(covariance)), *context)
         plain = plan.kind.covariance(covariance)
         self._planned = TypeTwo(fit, plain, *context)
 

@@ -9,6 +9,8 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows, Split
+from stepwise.data.variables import Number
+from stepwise.errors import StepwiseError
 from stepwise.models.base import Model
 from stepwise.models.predictor import Predictor
 from stepwise.parallel import run_each
@@ -21,6 +23,11 @@ MAX_SHUFFLES = 10
 TESTED_ROWS = 1000  # small data is shuffled again until about this many rows have been held out
 MANY_ROWS = 10_000
 ROWS_PER_COLUMN = 500  # with as many, the optimism of R² is below 0.005
+MOST_INFLUENCE = 0.005  # one row's share of a column's sum of squares
+
+
+class FoldError(StepwiseError):
+    """A model that suits all the rows cannot be fitted to a training set."""
 
 
 class HeldOut:
@@ -30,7 +37,7 @@ class HeldOut:
         self.selector, self.model = method, model
         self.plan = replace(plan, folds=plan.folds.for_predictions(model.rows))
         self.terms, self.predictor = choice.terms, fixed_part(choice.predictor, model.rows)
-        self.rows, self.apparent_r2 = model.rows, r2
+        self.rows, self.apparent_r2, self._fitted = model.rows, r2, choice.predictor
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -73,7 +80,7 @@ class HeldOut:
 
     @cached_property
     def is_needless(self) -> bool:
-        """Whether the rows are so many that held-out figures cannot differ from apparent ones."""
+        """Whether the rows are so many that held-out figures would be about the apparent ones."""
         rows, columns = self.rows, self.model.layout.size
         is_plain = self.plan.folds.is_default and not rows.design.groupings
         if rows.n < MANY_ROWS or not (is_plain and self.plan.kind.can("coefficients")):
@@ -85,11 +92,11 @@ class HeldOut:
         size = _effective_size(rows)
         # The calibration slope's optimism is about the columns over the model's chi-square.
         is_ample = min(size, 5 * size * self.apparent_r2) >= ROWS_PER_COLUMN * columns
-        return bool(is_ample) and not self.is_chained
+        return bool(is_ample) and not (_has_outlier(rows) or self.is_chained)
 
     @cached_property
     def order(self) -> RowOrder:
-        return RowOrder.of(self.rows, self.predictor, self.apparent_r2)
+        return RowOrder.of(self.rows, self._fitted, self.apparent_r2)
 
     @property
     def _order(self) -> RowOrder:
@@ -150,11 +157,35 @@ class HeldOut:
                     yield self.selector, *pairs.pop(0)
 
         total = sum(map(len, rounds))
-        return run_each(self.baseline.test, cases(), total, options.n_jobs, options.progress), tests
+        try:
+            results = run_each(self.baseline.test, cases(), total, options.n_jobs, options.progress)
+        except StepwiseError as error:
+            raise FoldError(
+                f"No figure can be held out, since in a training fold: {error}"
+            ) from error
+        return results, tests
 
     @property
     def _results(self) -> list[FoldResult]:
         return self._tested[0]
+
+
+def _has_outlier(rows: Rows) -> bool:
+    """A row that the fit bends to reach is predicted badly without it, however many the others."""
+    largest, total = rows.sum(_squares, lambda a, b: (np.maximum(a[0], b[0]), a[1] + b[1]))
+    return bool((largest > MOST_INFLUENCE * total).any())
+
+
+def _squares(block: Block) -> tuple[Floats, Floats]:
+    """For each column of numbers, the largest square about its centre, and their sum."""
+    variables = block.design.layout.variables
+    numbers = (
+        (np.atleast_2d(values[..., block.rows]) - np.reshape(number.centre, (-1, 1))) ** 2
+        for at, values in block.sample.values.items()
+        if isinstance(number := variables[at], Number)
+    )
+    found = np.hstack([np.zeros((2, 0)), *([x.max(axis=1), x.sum(axis=1)] for x in numbers)])
+    return found[0], found[1]
 
 
 def _effective_size(rows: Rows) -> float:

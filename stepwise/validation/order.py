@@ -20,9 +20,13 @@ class RowOrder(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, predictor: Predictor, r2: float) -> "RowOrder":
-        """Panels, tables of counts and survival times are sorted by other things than time."""
+        """Survival times and tables of frequencies are sorted by other things than time."""
         design, is_exact = rows.design, r2 > 1 - 1e-12  # rounding errors are not residuals
-        if predictor.predicts_levels or design.times or design.groupings or rows.counts or is_exact:
+        is_table = rows.counts is not None and not rows.counts.has_outcomes
+        if predictor.predicts_levels:  # a table may also have been written out row by row
+            layout = design.layout
+            is_table |= len(layout.factors) == len(layout.variables)
+        if is_table or design.times or is_exact or not predictor.has_mean:
             return cls()
         n, total, squares, products, rises, falls = rows.sum(partial(_serial_sums, predictor))
         spread = squares - total**2 / n
@@ -38,7 +42,7 @@ class RowOrder(NamedTuple):
 def _serial_sums(predictor: Predictor, block: Block) -> Floats:
     """The few pairs that straddle two blocks are left out."""
     with np.errstate(all="ignore"):
-        residuals = block.y - predictor.predict(block)
+        residuals = block.y - predictor.mean(block)
     residuals *= 1 if block.weights is None else np.sqrt(block.weights)
     steps = np.diff(block.y)
     products = [residuals @ residuals, residuals[1:] @ residuals[:-1]]

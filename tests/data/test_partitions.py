@@ -83,7 +83,7 @@ def test_the_lasso_and_compare():
     assert lazy.table.mse["aic"] == pytest.approx(eager.table.mse["aic"])
 
 
-@pytest.mark.parametrize(("most_cells", "passes"), [(10**6, 4), (0, 5)])
+@pytest.mark.parametrize(("most_cells", "passes"), [(10**6, 5), (0, 6)])
 def test_least_squares_reads_the_data_once_and_its_report_little_more(
     most_cells, passes, monkeypatch
 ):
@@ -96,7 +96,7 @@ def test_least_squares_reads_the_data_once_and_its_report_little_more(
         assert reads.count(3) == 1
         assert result.r2_check.cv_r2 > 0  # the residuals' order, then all the folds
         assert reads.count(3) == 3
-        assert "Held out" in str(result)  # the apparent metrics, and the folds' if not collected
+        assert "Held out" in str(result)  # the metrics, the kurtosis, and folds if not collected
         assert reads.count(3) == passes
 
 

@@ -55,6 +55,13 @@ class LevelPredictor(LinearPredictor):
     def predicts_levels(self) -> bool:
         return True
 
+    @property
+    def has_mean(self) -> bool:
+        return self.is_ordered
+
+    def mean(self, cases: Cases) -> Floats:
+        return self.present @ self.probabilities(cases)[self.present]
+
     def probabilities(self, cases: Cases) -> Floats:
         with np.errstate(all="ignore"):
             own = self.probabilities_at(self.eta(cases))

@@ -98,8 +98,10 @@ def _dispersion(fit: "GLMFit") -> str | None:
     is_binary = rows.design.response.classes is not None
     if family.quasi or is_binary or not family.overdispersed or not fit.df_resid:
         return None
-    dispersion = fit.pearson / fit.df_resid
-    chance = Tested.of(dispersion * fit.df_resid, fit.df_resid).pvalue[0]
+    counts = rows.counts  # in a table of frequencies, each unit is a row
+    df = counts.total - fit.stats.rank if counts and not counts.has_outcomes else fit.df_resid
+    dispersion = fit.pearson / df
+    chance = Tested.of(dispersion * df, df).pvalue[0]
     if dispersion < MAX_DISPERSION or chance > 0.01:
         return None
     if rows.sum(partial(_largest_count, family.has_events), max) < 1.5:

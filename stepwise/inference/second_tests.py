@@ -1,0 +1,107 @@
+"""A second test, where a term's first one cannot be trusted in the tail. The larger p-value counts.
+
+- A term that rests on few rows inherits their skew. Least squares then repeats its F test on the
+  normal scores of the residuals, and other models of amounts or times take the likelihood ratio.
+- A likelihood ratio on many sparse cells is too large on average, while the score statistic is not.
+"""
+
+from collections.abc import Collection
+from functools import cached_property, partial
+
+import numpy as np
+
+from stepwise.arrays import Floats
+from stepwise.data.blocks import Block
+from stepwise.inference.effective_units import Columns, by_row
+from stepwise.inference.tests import with_last
+from stepwise.inference.type_two import TypeTwo
+from stepwise.models.estimates import Estimates, Factored
+from stepwise.models.predictor import Predictor
+from stepwise.models.tails import Tested
+
+_FEW_ROWS = 30.0  # or events
+_KURTOSIS = 0.15  # in a t statistic, as much about doubles its tail beyond 3
+_MANY_CELLS = 10
+
+
+class Rechecked(TypeTwo):
+    def pvalue(self, terms: Collection[int]) -> float:
+        first = super().pvalue(terms)
+        second = self._second(terms) if first < 0.05 else None
+        return first if second is None else float(np.fmax(first, second.pvalue.item()))
+
+    def _second(self, terms: Collection[int]) -> Tested | None:
+        model, above = self.fit.model, self._above(terms)
+        if self.needs_refit(terms):
+            is_sparse = len(terms) == 1 and model.layout.widths[min(terms)] >= _MANY_CELLS
+            if not (is_sparse and model.kind.can("score") and not model.kind.has_scale):
+                return None
+            return model.score_test(self._without({*terms, *above}), np.array([*terms]))
+        if not (sizes := [self._thin[term] for term in terms if term in self._thin]):
+            return None
+        if self.fit.predictor.has_normal_errors:
+            return self._on_normal_scores(terms, above)
+        # On a handful of rows even this is liberal, about as a z is in place of a t.
+        ratio = self._likelihood_ratio(terms, above)
+        return Tested.of(
+            ratio.chi2, ratio.df, np.minimum(ratio.df_resid, 10 * ratio.df * min(sizes))
+        )
+
+    @cached_property
+    def _thin(self) -> dict[int, float]:
+        """The terms with a coefficient that rests on too few rows or events, and how few."""
+        fit, rows = self.fit, self.fit.model.rows
+        design, own = rows.design, fit.estimates
+        has_effects = any(grouping.role != "strata" for grouping in design.groupings)
+        is_bounded = design.response.is_share or design.response.classes is not None
+        if has_effects or is_bounded or len(rows.copies) > 1 or not isinstance(own.vcov, Factored):
+            return {}
+        if not fit.predictor.has_normal_errors:
+            least = _FEW_ROWS * fit.model.kind.can("lr")
+        elif (kurtosis := self._kurtosis()) > 4 * (24 / rows.n) ** 0.5:
+            least = 1 / (_KURTOSIS / kurtosis + 3 / rows.n)  # a normal column rests on n / 3
+        else:
+            return {}
+        sizes = by_row(fit, rows.counts is not None)[1][-len(own.columns) :]
+        sizes = (sizes * fit.model.sample_size / rows.n).clip(min=1)
+        pairs = zip(sizes.tolist(), fit.model.layout.owners[own.columns].tolist(), strict=True)
+        return {term: size for size, term in sorted(pairs, reverse=True) if size < least}
+
+    def _kurtosis(self) -> float:
+        """Of the residuals, beyond the normal's."""
+        rows, unit = self.fit.model.rows, self.fit.estimates.scale**0.5
+        second, fourth = rows.sum(partial(_even_moments, self.fit.predictor, unit or 1.0))
+        return rows.n * fourth / second**2 - 3 if second > 0 else 0.0
+
+    def _on_normal_scores(self, terms: Collection[int], above: set[int]) -> Tested:
+        """Without the terms, the residuals could be in any order, and so could their scores."""
+        from scipy.special import ndtri
+
+        larger, rows = with_last(self._without(above), terms), self.fit.model.rows
+        null, columns = self._without({*terms, *above}).predictor, Columns(larger)
+        values, counts = np.unique(rows.gather(partial(_residuals, null)), return_counts=True)
+        scores = ndtri((counts.cumsum() - counts / 2) / rows.n)
+        products = rows.sum(partial(_products, null, values, scores, columns))
+        fitted, df = columns.whitener @ products, max(rows.n - len(products), 1)
+        spread = np.sqrt(max(counts @ scores**2 - fitted @ fitted, 1e-9) / df)
+        beta, vcov = fitted @ columns.whitener, Factored(columns.whitener * spread)
+        return Estimates(larger.model.layout, larger.terms, columns.columns, beta, vcov, df).wald(
+            terms
+        )
+
+
+def _residuals(predictor: Predictor, block: Block) -> Floats:
+    residuals = block.y - predictor.predict(block)
+    return residuals if block.weights is None else residuals * np.sqrt(block.weights)
+
+
+def _even_moments(predictor: Predictor, unit: float, block: Block) -> Floats:
+    squared = (_residuals(predictor, block) / unit) ** 2
+    return np.array([squared.sum(), squared @ squared])
+
+
+def _products(
+    null: Predictor, values: Floats, scores: Floats, columns: Columns, block: Block
+) -> Floats:
+    own = scores[values.searchsorted(_residuals(null, block)).clip(max=len(values) - 1)]
+    return block.x(columns.columns) @ (own if block.weights is None else own * block.weights**0.5)

@@ -1,0 +1,171 @@
+"""Noise that could pass for evidence: rare skewed rows, series in panels, outliers and copies."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.stats import norm, rankdata
+
+from stepwise import StepwiseError, glm, lasso, lm, stepwise
+
+pytestmark = pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
+
+
+def normal(random, n, p):
+    return pd.DataFrame(random.normal(size=(n, p))).add_prefix("x")
+
+
+def flags(random, n=300, p=15):
+    return pd.DataFrame((random.random((n, p)) < 0.015) * 1).add_prefix("x")
+
+
+def text(result):
+    return " ".join(str(result).split())
+
+
+def false_alarms(fit, samples):
+    tables = (fit(np.random.default_rng(seed)).evidence for seed in range(samples))
+    return sum((table.adjusted_pvalue < 0.05).any() for table in tables)
+
+
+def test_rare_flags_do_not_hold_up_on_skewed_noise():
+    def linear(random):
+        return stepwise("y ~ .", flags(random).assign(y=random.lognormal(size=300)), "forward")
+
+    def cox(random):
+        frame = flags(random).assign(t=random.exponential(size=300), e=random.random(300) < 0.6)
+        return stepwise("Surv(t, e) ~ .", frame, "forward")
+
+    assert false_alarms(linear, 100) <= 9
+    assert false_alarms(cox, 60) <= 6
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_rare_flags_second_test_is_the_f_test_of_normal_scores(is_weighted):
+    random = np.random.default_rng(0)
+    frame = normal(random, 400, 2).assign(flag=(np.arange(400) < 4) * 1.0)
+    frame["w"] = random.uniform(0.5, 2, 400) if is_weighted else 1.0
+    frame["y"] = frame.x0 + 12 * frame.flag + random.lognormal(size=400)
+    null = smf.wls("y ~ x0 + x1", frame, weights=frame.w).fit()
+    frame["z"] = norm.ppf((rankdata(null.wresid) - 0.5) / 400) / frame.w**0.5
+    expected = smf.wls("z ~ x0 + x1 + flag", frame, weights=frame.w).fit().pvalues["flag"]
+    for data in (frame, dd.from_pandas(frame, npartitions=3)):
+        result = stepwise("y ~ x0 + x1 + flag", data, keep=["x0", "x1"], weights="w")
+        assert result.evidence.adjusted_pvalue["flag"] == pytest.approx(expected, rel=1e-6)
+        assert result.evidence.pvalue["flag"] < expected < 1e-4
+
+
+def test_a_noise_factor_of_many_sparse_levels_does_not_hold_up():
+    def logistic(random):
+        frame = {
+            "f": pd.Categorical(random.integers(250, size=1200)),
+            "y": random.integers(2, size=1200),
+        }
+        return stepwise("y ~ f", frame, criterion="pvalue", family="binomial")
+
+    assert false_alarms(logistic, 12) <= 1
+
+
+def walks(random, n_series=6):
+    series = (normal(random, 50, 5).cumsum().assign(id=at) for at in range(n_series))
+    return pd.concat(series, ignore_index=True)
+
+
+@pytest.mark.parametrize("effects", ["| id", "+ (1 | id)"])
+def test_a_panel_of_random_walks_has_no_evidence(effects):
+    result = stepwise(f"x0 ~ . {effects}", walks(np.random.default_rng(0)))
+    assert result.terms and result.evidence.adjusted_pvalue.isna().all()
+    assert "name each series with groups=" in text(result)
+
+
+def test_a_panels_series_are_each_predicted_from_their_own_past():
+    frame = walks(np.random.default_rng(0)).assign(season=np.arange(300) % 5)
+    result = stepwise("x0 ~ . | season + id", frame)
+    assert "chain forward" in result.r2_check.method
+    for train, test in result.plan.folds.forward(result.rows, 10):
+        assert set(train // 50) == set(range(6))
+        assert (train % 50).max() <= (test % 50).min()
+
+
+def test_series_of_trials_and_of_ordered_levels_look_ordered():
+    random = np.random.default_rng(1)
+    frame, walk = normal(random, 300, 4).cumsum(), random.normal(size=300).cumsum()
+    trials = frame.assign(s=random.binomial(5000, 1 / (1 + np.exp(-walk / 10))))
+    levels = frame.assign(y=pd.qcut(walk, 4, labels=False))
+    for result in (
+        stepwise("cbind(s, 5000 - s) ~ .", trials, family="binomial"),
+        stepwise("y ~ .", levels, family="ordinal"),
+    ):
+        assert result.evidence.adjusted_pvalue.isna().all()
+        assert "chain forward" in text(result)
+
+
+def test_only_an_effect_of_the_groups_themselves_allows_for_them():
+    frame = normal(np.random.default_rng(0), 300, 3)
+    frame = frame.assign(
+        school=np.arange(300) // 50, room=np.arange(300) // 10, y=frame.sum(axis=1) ** 3
+    )
+    by_room = stepwise("y ~ x0 + x1 + (1 | room)", frame, groups="school")
+    by_school = stepwise("y ~ x0 + x1 + (1 | school)", frame, groups=frame.school.to_numpy())
+    assert by_room.evidence.adjusted_pvalue.isna().all()
+    assert (by_school.evidence.adjusted_pvalue < 0.05).all()
+
+
+def test_one_far_row_among_many_gets_its_folds():
+    frame = normal(np.random.default_rng(0), 20_000, 4)
+    frame["x0"] += frame.x1
+    assert "no folds were run" in text(lasso("x0 ~ .", frame))
+    frame.loc[77, ["x0", "x2"]] = 9999
+    assert "Held out: 5 folds" in text(lasso("x0 ~ .", frame))
+
+
+def test_copied_rows_get_a_note_and_rows_equal_by_chance_do_not():
+    frame = normal(np.random.default_rng(0), 60, 4)
+    twice = pd.concat([frame, frame[:30]], ignore_index=True)
+    assert "30 of 90 rows repeat another" in stepwise("x0 ~ .", twice).notes[0]
+    assert "30 of 90 rows repeat another" in lasso("x0 ~ .", twice).notes[0]
+    assert not stepwise("x0 ~ .", twice, groups=np.arange(90) % 60).notes
+    assert not stepwise("x0 ~ .", normal(np.random.default_rng(0), 900, 3).round()).notes
+
+
+def test_a_report_says_why_its_folds_cannot_be_fitted():
+    frame = normal(np.random.default_rng(0), 62, 2).assign(id=[*range(60), 0, 1])
+    result = stepwise("x0 ~ x1 + (1 | id)", frame, min_r2=0.5)
+    assert "No figure can be held out, since in a training fold" in text(result)
+    with pytest.raises(StepwiseError, match="in a training fold"):
+        _ = result.performance
+
+
+def test_a_tweedie_fold_of_zeros_still_prints():
+    frame = normal(np.random.default_rng(0), 8, 1).assign(y=[0, 0, 0.2, 0, 0, 0, 0, 0])
+    assert "Apparent" in text(stepwise("y ~ x0", frame, "forward", family="tweedie"))
+
+
+def test_a_table_of_poisson_frequencies_is_not_overdispersed():
+    random = np.random.default_rng(0)
+    x = random.integers(4, size=3000)
+    for shape, n_notes in ((1e6, 0), (1, 1)):
+        y = random.poisson(np.exp(x / 5) * random.gamma(shape, 1 / shape, 3000))
+        rows = pd.DataFrame({"x": x, "y": y})
+        table = rows.value_counts().rename("n").reset_index()
+        notes = glm("y ~ x", table, "poisson", weights="n").notes
+        assert notes == glm("y ~ x", rows, "poisson").notes and len(notes) == n_notes
+
+
+def test_the_calibration_slope_survives_a_large_mean():
+    frame = normal(np.random.default_rng(0), 120, 2)
+    result = lm("y ~ x0", frame.assign(y=frame.x0 + frame.x1 + 1.7e9))
+    assert result.performance.apparent["calibration_slope"] == pytest.approx(1, abs=1e-5)
+
+
+def test_survival_times_may_be_durations_if_the_models_are():
+    random = np.random.default_rng(0)
+    frame = normal(random, 80, 1).assign(t=random.integers(1, 100, 80), e=1)
+    plain = glm("Surv(t, e) ~ x0", frame)
+    timed = glm("Surv(t, e) ~ x0", frame.assign(t=pd.to_timedelta(frame.t, "D")))
+    for times in (pd.to_timedelta([30, 60], "D"), np.array([720, 1440], "timedelta64[h]")):
+        found = timed.predict_survival(frame, times)
+        np.testing.assert_allclose(found, plain.predict_survival(frame, [30, 60]))
+        with pytest.raises(StepwiseError, match="plain numbers"):
+            plain.predict_survival(frame, times)
