@@ -67,7 +67,12 @@ class _Stepwise(SearchOptions, SelectorMixin, BaseEstimator):
                 f"regressor, but this {type(self).__name__} has {self.estimator!r}."
             )
         # As in scikit-learn, whatever comes beside X is matched by position.
-        extras = {k: x.array if isinstance(x, pd.Series) else x for k, x in extras.items()}
+        extras = {
+            name: x.set_axis(frame.index)
+            if isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(frame)
+            else x
+            for name, x in extras.items()
+        }
         options = self.get_params(deep=False) | {"family": family} | extras
         choose("unseen", options.pop("unseen"), ("nan", "average"))
         columns = pd.Index(getattr(X, "columns", names))

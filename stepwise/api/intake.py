@@ -6,6 +6,9 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+import pandas as pd
+
 from stepwise.api.foreign import refuse_unknown
 from stepwise.api.kinds import resolve_kind
 from stepwise.api.presets import procedure
@@ -42,6 +45,9 @@ class Call:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Call, (self.formula, None, self.options)  # a pickle holds only the columns used
+
+    def __deepcopy__(self, memo: object) -> "Call":
+        return self
 
     def kind(self) -> Kind:
         kind = resolve_kind(self.formula, self.options)
@@ -100,7 +106,11 @@ def resolve_criterion(
 
 class _Remembering(ChainMap[str, object]):
     def __getitem__(self, name: str) -> object:
-        return self.maps[0].setdefault(name, super().__getitem__(name))
+        if name not in (known := self.maps[0]):
+            value = super().__getitem__(name)
+            is_data = isinstance(value, list | np.ndarray | pd.Series)  # which may be edited later
+            known[name] = copy.copy(value) if is_data else value
+        return known[name]
 
 
 def caller_names(known: dict[str, object]) -> Mapping[str, object]:

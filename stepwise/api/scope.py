@@ -4,7 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from stepwise.api.intake import Call
+import numpy as np
+import pandas as pd
+
+from stepwise.api.intake import Call, caller_names
 from stepwise.api.results import StepwiseResult
 from stepwise.data.design import Design
 from stepwise.data.rows import Rows
@@ -27,6 +30,7 @@ def scoped_plan(
     whole, base = f"{current} + ({upper or 1})", model.design.formula(())
     left, _, rest = base.partition(" ~ ")
     # The 1 undoes a scope's `- 1`. A model without an intercept has its 0 after that.
+    _refuse_changed_names(model.call, upper.replace(current, ""))
     formula = f"{left} ~ {whole} + 1 + {rest}"
     call = replace(model.call, formula=formula, options=options, names=dict(model.call.names))
     plan, rows = call.prepare((model.kind, model.rows) if _has(model.design, whole) else None)
@@ -75,6 +79,21 @@ def _summands(text: str) -> list[str]:
     tokens = tokenize(text)
     cuts = sorted(tokens[at].start for sign in "+|" for at in top_level(tokens, sign))
     return [text[a + 1 : b].strip() for a, b in pairwise([-1, *cuts, len(text)])]
+
+
+def _refuse_changed_names(call: Call, added: str) -> None:
+    """The model's terms keep the values that they were fitted with, so new ones cannot differ."""
+    now = caller_names({})
+    for name in call.names.keys() & {token.text for token in tokenize(added)}:
+        if name in now and not _are_equal(now[name], call.names[name]):
+            raise StepwiseError(
+                f"{name} has changed since the model was fitted with it. Fit the model again, or "
+                "give the new value another name."
+            )
+
+
+def _are_equal(a: object, b: object) -> bool:
+    return a is b or pd.Series(np.ravel(a)).equals(pd.Series(np.ravel(b)))  # type: ignore[call-overload]
 
 
 def _has(design: Design, terms: str) -> bool:

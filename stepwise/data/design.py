@@ -80,6 +80,18 @@ class Design:
         formula = f"{self.left or self.response.source.spelling} ~ {' + '.join(words) or '1'}"
         return f"{formula} | {' + '.join(absorbed)}" if absorbed else formula
 
+    def conform(self, table: Table, sources: Iterable[Source]) -> None:
+        """Make other rows give these sources the types that they had in training."""
+        factors = {f.source.label for f in self.layout.factors.values() if type(f.source) is Column}
+        for source in sources:
+            for name in table.raw.keys() & source.columns:
+                if name in self.dates:
+                    table.read_as_dates(name, self.dates[name])
+                elif name in factors:
+                    table.read_as_levels(name)
+                elif type(source) is Column:
+                    table.refuse_dates(name)
+
     def encode(self, table: Table, unseen: str = "nan") -> tuple[ModelData, dict[int, Mask]]:
         """Other rows, with their response, treated as the training rows were.
 

@@ -23,7 +23,8 @@ def duplicate_notes(rows: Rows) -> list[str]:
     (firsts,) = np.nonzero(~pd.Index(row_keys(sample)).duplicated())
     if not _FEWEST_DISTINCT <= len(firsts) <= (1 - _COPIED_SHARE) * len(sample.y):
         return []
-    columns = [*sample.values.values(), *sample.response_arrays(with_y=True)]
+    by_input = {rows.design.predictors[at].columns: x for at, x in sample.values.items()}
+    columns = [*by_input.values(), *sample.response_arrays(with_y=True)]
     sizes = (len(pd.unique(np.atleast_2d(x)[0, firsts])) for x in columns)
     if sum(size > 0.9 * len(firsts) for size in sizes) < 2:
         return []

@@ -103,7 +103,9 @@ def _in_order(values: Foreign, index: pd.Index, name: str) -> Foreign:
     """Labels that are not the frame's say nothing of its order."""
     if (extra := values.index.nlevels - index.nlevels) > 0:  # as after a groupby
         values = values.droplevel(list(range(extra)))
-    if extra < 0 or values.index.equals(index) or not index.isin(values.index).all():
+    if extra < 0 or values.index.equals(index):
+        return values
+    if not (index.isin(values.index).all() and values.index.isin(index).all()):
         return values
     if not values.index.is_unique:
         raise StepwiseError(

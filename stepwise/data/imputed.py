@@ -110,6 +110,7 @@ def _require_same_shape(first: Table, table: Table, number: int) -> None:
 def _with_copies(first: MemoryRows, tables: list[Table]) -> ImputedRows:
     design, copies = first.design, [first]
     for number, table in enumerate(tables, start=2):
+        design.conform(table, design.sources.values())
         sample, novel = design.encode(table)
         unseen = [design.sources[at].label for at in novel]
         pairs = zip(design.groupings, sample.group_codes, strict=True)

@@ -76,7 +76,7 @@ class NewRows:
         table, reading = Table.of(data), design.reading(terms)
         sources = roles({}, reading.predictors, offset=enumerate(design.offsets))
         groups = (source for each in design.groupings for source in each.sources)
-        table.require_dates(design.dates, [*sources.values(), *groups])
+        design.conform(table, [*sources.values(), *groups])
         frame = ModelFrame(table, sources)
         values, lacking = reading.encode_predictors(frame, unseen)
         new = cls(design, terms, values, table.index, table)

@@ -1,7 +1,7 @@
 """The one door for data: any frame becomes a `Table`, and a formula's sources read from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple, TypeGuard
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from stepwise.arrays import Floats
 from stepwise.data.frames import as_frame, column_arrays, outside_array
-from stepwise.data.values import as_values
+from stepwise.data.values import as_coded, as_values
 from stepwise.errors import StepwiseError
 from stepwise.formula.expression import Column, Source
 from stepwise.formula.inputs import Input
@@ -71,19 +71,21 @@ class Table:
             )
         self.raw[name] = outside_array(values, self.index if by_label else None, name)
 
-    def require_dates(self, dates: Mapping[str, Input], sources: Iterable[Source]) -> None:
-        """Of other rows: convert the columns that were `dates` in training, and allow no others."""
-        for source in sources:
-            for name in self.raw.keys() & source.columns:
-                if name in dates:
-                    self._vectors[name] = values = dates[name].conform_dates(
-                        self._vector(name), name
-                    )
-                    self.raw[name] = values.array
-                elif type(source) is Column and isinstance(self._vector(name), pd.Series):
-                    raise StepwiseError(
-                        f"Column {name!r} holds dates or durations, but in training it did not."
-                    )
+    def read_as_dates(self, name: str, kind: Input) -> None:
+        self._vectors[name] = values = kind.conform_dates(self._vector(name), name)
+        self.raw[name] = values.array
+
+    def read_as_levels(self, name: str) -> None:
+        """Dates and long identifiers must not become floats before they meet their levels."""
+        values = self._labels(name)
+        if not isinstance(values, np.ndarray):
+            self._vectors[name] = as_coded(values, name)
+
+    def refuse_dates(self, name: str) -> None:
+        if isinstance(self._vector(name), pd.Series):
+            raise StepwiseError(
+                f"Column {name!r} holds dates or durations, but in training it did not."
+            )
 
     def column(self, name: str) -> Values:
         return raw if _is_double(raw := self.raw.get(name)) else as_values(self._vector(name))

@@ -35,11 +35,9 @@ def equation(model: FinalModel, digits: int | None) -> str:
 
 def _enough_digits(model: FinalModel) -> int:
     """Seven, and more where the terms cancel, as the raw powers of a year do."""
-    layout, lost = model.design.layout, 0.0
-    for beta in linear.coefficients(model, linear.linear_predictor(model, "equation()")):
-        folded = layout.centres - linear.uncentred(layout, beta)[1]
-        lost = max(lost, np.abs(beta) @ np.abs(folded) / max(abs(beta[0]), 1))
-    return int(np.clip(5 + np.log10(lost + 1), 7, 17))
+    sizes = np.abs(linear.coefficients(model, linear.linear_predictor(model, "equation()")))
+    lost = sizes @ np.abs(model.design.layout.centres) / np.maximum(sizes[:, 0], 1)
+    return int(np.clip(5 + np.log10(lost.max() + 1), 7, 17))
 
 
 class _Writer:

@@ -38,7 +38,7 @@ class Value(NamedTuple):
             trimmed = exp.Trim(this=q.cast(raw, "TEXT"), expression=among)
             return cls(exp.Nullif(this=trimmed, expression=q.string("")), kind)
         if kind == "logical":
-            return cls(q.binary(exp.NEQ, q.cast(raw, "INT"), q.number(0)), kind)
+            return cls(q.binary(exp.NEQ, _truth(raw, dialect), q.number(0)), kind)
         if kind == "number":
             return cls(_number(raw, dialect))
         if kind == "duration":
@@ -115,6 +115,13 @@ class Value(NamedTuple):
 
 
 NULL = Value(q.number(np.nan))
+
+
+def _truth(column: Sql, dialect: str) -> Sql:
+    if dialect != "sqlite":
+        return q.cast(column, "INT")
+    words = [(q.string("true"), q.number(1)), (q.string("false"), q.number(0))]  # as imported
+    return q.case(words, _number(column, dialect), exp.Lower(this=column))
 
 
 def _number(column: Sql, dialect: str) -> Sql:

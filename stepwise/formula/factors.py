@@ -26,7 +26,7 @@ from stepwise.formula.coercion import (
 )
 from stepwise.formula.operators import match
 from stepwise.formula.tree import Call, Literal, Node
-from stepwise.formula.vectors import Coded, Constant, Level, Vector, as_coded, tidy_level
+from stepwise.formula.vectors import Coded, Constant, Level, Vector, as_coded, is_long, tidy_level
 from stepwise.phrases import listing
 
 MAX_CELLS = 1_000_000
@@ -140,6 +140,12 @@ def learn_comparison(operator: str) -> Callable[..., Learned]:
     def learn(nodes: Nodes, x: Vector, y: Vector, /) -> Learned:
         if Literal("") in [n for n in nodes if isinstance(n, Literal) and type(n.value) is str]:
             raise ValueError("blank text counts as missing, so ask is.na(x)")
+        if operator in ("==", "!=") and all(
+            isinstance(s, np.ndarray) and is_long(s[np.isfinite(s)]) for s in (x, y)
+        ):
+            raise ValueError(
+                "numbers this long lose their last digits. Compare as.character(x) with text"
+            )
         factors = [side for side in (x, y) if isinstance(side, Coded) and side.declared]
         if operator in ("==", "!=") or not factors:
             return Learned(single.comparison(operator, nodes, x, y), False)

@@ -104,8 +104,9 @@ class Input:
         return dates.dt.tz_convert(self.zone) if self.zone else dates
 
     def _duration(self, values: Vector) -> Vector:
-        if isinstance(values, Coded):
-            return gather(pd.Series(pd.to_timedelta(values.levels)), values.codes)
+        if isinstance(values, Coded):  # pandas would take a bare number for nanoseconds
+            texts = [re.sub(r"^-?[\d.]+$", r"\g<0> days", str(x)) for x in values.levels]
+            return gather(pd.Series(pd.to_timedelta(texts)), values.codes)
         return pd.Series(pd.to_timedelta(values, None if isinstance(values, pd.Series) else "D"))
 
 

@@ -1,5 +1,6 @@
 """Arithmetic, comparison and three-valued logic, row by row."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -34,6 +35,8 @@ from stepwise.formula.vectors import (
     tidy_level,
     vector,
 )
+
+_UTC_OFFSET = re.compile(r":\d\d[\d.]*\s?(Z|[-+]\d\d:?\d\d)$")
 
 
 def unary(function: Callable[[Floats], Floats]) -> Callable[[Vector], Vector]:
@@ -73,7 +76,9 @@ def _in_zone(x: Vector, other: Vector) -> Vector:
 def as_moments(x: Vector, format: Constant = "ISO8601") -> Vector:
     """Dates with their time of day. A number counts days from 1970."""
     if isinstance(x, Coded):
-        return gather(pd.Series(pd.to_datetime(x.levels, format=format)), x.codes)
+        offsets = {found[1] for level in x.levels if (found := _UTC_OFFSET.search(str(level)))}
+        moments = pd.to_datetime(x.levels, format=format, utc=len(offsets) > 1)  # as clocks change
+        return gather(pd.Series(moments), x.codes)
     return x if isinstance(x, pd.Series) else pd.Series(pd.to_datetime(x, unit="D"))
 
 

@@ -34,7 +34,7 @@ class Cautious(Covariance):
             return _rowwise(fit, trusts_counts=False)
         if fit.predictor.has_normal_errors or not (kind.can("sandwich") and kind.can("rowwise")):
             return own
-        return _checked(fit, own.vcov)
+        return _pooled(fit, own.vcov) if _is_small_table(fit) else _checked(fit, own.vcov)
 
 
 def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:
@@ -42,6 +42,22 @@ def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:
     return _corrected(
         covariance.estimates(fit), *by_row(fit, covariance.is_counted(fit.model.rows))
     )
+
+
+def _is_small_table(fit: Fit) -> bool:
+    rows, layout = fit.model.rows, fit.model.layout
+    is_table = len(layout.factors) == len(layout.variables) and not rows.design.times
+    n_cells = HC0(trusts_counts=True).n_units(rows)
+    return is_table and n_cells < 3 * fit.stats.rank and not fit.model.kind.has_scale
+
+
+def _pooled(fit: Fit, classical: Factored) -> Estimates:
+    """Its cells are fitted so closely that only their deviance as a whole shows overdispersion."""
+    own, df = fit.estimates, fit.model.rows.n - fit.stats.rank
+    if df < 1 or (dispersion := fit.stats.deviance / df) <= 1:
+        return own
+    vcov = Factored(classical.factor * dispersion**0.5)
+    return replace(own.with_vcov(vcov, df), scale=dispersion)
 
 
 def _checked(fit: Fit, classical: Factored) -> Estimates:

@@ -57,8 +57,8 @@ class Rechecked(TypeTwo):
         if has_effects or is_bounded or len(rows.copies) > 1 or not isinstance(own.vcov, Factored):
             return {}
         if not fit.predictor.has_normal_errors:
-            least = _FEW_ROWS * fit.model.kind.can("lr")
-        elif (kurtosis := self._kurtosis()) > 4 * (24 / rows.n) ** 0.5:
+            least = _FEW_ROWS * (self._is_classical and fit.model.kind.can("lr"))
+        elif design.layout.intercept and (kurtosis := self._kurtosis()) > 4 * (24 / rows.n) ** 0.5:
             least = 1 / (_KURTOSIS / kurtosis + 3 / rows.n)  # a normal column rests on n / 3
         else:
             return {}
@@ -78,7 +78,10 @@ class Rechecked(TypeTwo):
         from scipy.special import ndtri
 
         larger, rows = with_last(self._without(above), terms), self.fit.model.rows
-        null, columns = self._without({*terms, *above}).predictor, Columns(larger)
+        null, columns = (
+            self._without({*terms, *above}).predictor,
+            Columns(larger),
+        )
         values, counts = np.unique(rows.gather(partial(_residuals, null)), return_counts=True)
         scores = ndtri((counts.cumsum() - counts / 2) / rows.n)
         products = rows.sum(partial(_products, null, values, scores, columns))

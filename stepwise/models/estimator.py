@@ -211,7 +211,7 @@ class CrossValidatedEstimator(Validated):
     def __init__(self, core: Estimator, folds: Splitter) -> None:
         super().__init__(core)
         self._estimator, self._splits = core, folds.splits(core.rows)
-        self._scorer = resolve_scorer(folds.scoring)
+        self._scorer = resolve_scorer(folds.scoring, core.rows)
         self._known: dict[Terms, list[float]] = {}  # so that `candidates` refits nothing
 
     def fit(self, terms: Terms, grows: bool = True) -> ValidatedFit:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
 
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
@@ -14,11 +14,21 @@ from stepwise.errors import StepwiseError
 from stepwise.models.predictor import Predictor, Scorer
 from stepwise.phrases import count, suggest
 
+# By name, these would take the label 1 for the event, whichever level the model does.
+_OF_THE_EVENT = {
+    "recall": (metrics.recall_score, "predict"),
+    "precision": (metrics.precision_score, "predict"),
+    "f1": (metrics.f1_score, "predict"),
+    "jaccard": (metrics.jaccard_score, "predict"),
+    "average_precision": (metrics.average_precision_score, ("decision_function", "predict_proba")),
+    "neg_brier_score": (metrics.brier_score_loss, "predict_proba"),
+}
+
 
 class SklearnScorer(Scorer):
     def __init__(self, test: Rows, reference: Predictor, scoring: object) -> None:
         super().__init__(test, reference)
-        self._scorer, self._block = resolve_scorer(scoring), test.whole("scoring=")
+        self._scorer, self._block = resolve_scorer(scoring, test), test.whole("scoring=")
         self._labels = labels(self._block)
 
     def __call__(self, predictor: Predictor) -> float:
@@ -36,15 +46,20 @@ def labels(block: Block) -> np.ndarray:
     return block.y if classes is None else np.array(classes.levels)[block.y.astype(int)]
 
 
-def resolve_scorer(scoring: object) -> Callable[..., float]:
+def resolve_scorer(scoring: object, rows: Rows) -> Callable[..., float]:
     if callable(scoring):
         return scoring
-    if not isinstance(scoring, str) or scoring not in get_scorer_names():
+    if not isinstance(scoring, str) or scoring not in metrics.get_scorer_names():
         raise StepwiseError(
             f"scoring={scoring!r} is not a scikit-learn scorer. "
-            + suggest(str(scoring), get_scorer_names())
+            + suggest(str(scoring), metrics.get_scorer_names())
         )
-    return get_scorer(scoring)
+    classes = rows.design.response.classes
+    if scoring not in _OF_THE_EVENT or classes is None or len(classes.levels) != 2:
+        return metrics.get_scorer(scoring)
+    metric, method = _OF_THE_EVENT[scoring]
+    sense = {"response_method": method, "greater_is_better": not scoring.startswith("neg_")}
+    return metrics.make_scorer(metric, pos_label=classes.levels[1], **sense)
 
 
 def apply_scorer(

@@ -135,7 +135,7 @@ def describe_validation(result: Stability) -> Document:
         Table.of(shown, columns | {"selected": ("In the model", text)}),
         Picture("frequency"),
         *_fit_of_resamples(result),
-        *wording.ending([], methods),
+        *wording.ending(result.notes, methods),
     ]
     names = ("table", "resamples", "model_frequency", "apparent_r2", "held_out_r2", "shuffled_r2")
     facts = {name: getattr(result, name) for name in names} | {"methods": methods}

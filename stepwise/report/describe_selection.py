@@ -221,14 +221,23 @@ def _methods(result: Selection, evidence: str) -> str:
 def _how_chosen(result: Selection) -> str:
     options, search = result.options, result.search_path.search
     labels, by = result.design.layout.labels, search.criterion.method()
+    path, scope = result.search_path, result.plan.scope
+    first = [term for term in path.visits[0].terms if not scope.kept[term]]
+    n_offered = int((scope.offered | scope.kept).sum())
+    if options.direction == "backward":
+        n_offered = len(path.visits[0].terms)
     limits = {
-        f"{listing(labels[term] for term in search.scope.keep)} forced in": search.scope.keep,
+        f"{listing(labels[term] for term in scope.keep)} forced in": scope.keep,
+        f"a start from {listing(labels[term] for term in first)}": first
+        and options.direction != "backward",
+        f"at most {count(len(path.visits) - 1, 'step')}": len(path.visits) > search.plan.max_moves,
+        "the search cut short": not path.is_complete,
         **{constraint.method(): True for constraint in search.constraints},
         f"a least improvement of {options.min_improvement or 0:g}": options.min_improvement,
         f"{search.criterion.choice} taken from the full path": options.full_path,
     }
     conditions = wording.joined([words for words, applies in limits.items() if applies])
     return (
-        f"from {count(len(labels), 'candidate')} by {_SEARCHES[options.direction].lower()} "
+        f"from {count(n_offered, 'candidate')} by {_SEARCHES[options.direction].lower()} "
         f"using {by}{f', with {conditions}' * bool(conditions)}"
     )

@@ -62,9 +62,13 @@ class Assessed(Evaluable):
         """The metrics on the rows that the model was selected on, which flatter it."""
         return metrics(self.kind, self._own, self._apparent, r2=self.held_out.apparent_r2)
 
-    @cached_property
+    @property
     def performance(self) -> pd.DataFrame:
         """By metric: `apparent`, and `held_out` with the whole selection repeated in each fold."""
+        return self._performance.copy()
+
+    @cached_property
+    def _performance(self) -> pd.DataFrame:
         held_out = metrics(self.kind, self.held_out.folds, self._held_out, r2=self.held_out.r2)
         if not self._terms:  # the folds' predictions then differ by little but their intercepts
             held_out[held_out.index == "calibration_slope"] = np.nan

@@ -12,8 +12,10 @@ from stepwise.models.crossval import mean_and_error, scorer_for
 from stepwise.models.predictor import Predictor, total_weight
 from stepwise.parallel import run_each
 from stepwise.results.chosen import Chosen
+from stepwise.selection.folds import DEFAULT_FOLDS
 from stepwise.selection.methods import Choice, Method
 from stepwise.selection.plan import Plan
+from stepwise.validation.order import RowOrder
 from stepwise.validation.performance import new_baseline, read_test_rows
 from stepwise.validation.resampling import Baseline, FoldResult, pooled_r2
 
@@ -87,7 +89,18 @@ class MethodComparison:
     ) -> tuple[list[Rows], list[FoldResult]]:
         first, options = next(iter(methods.values())), plan.options
         baseline = Baseline.of(first.model, first.predictor)
-        pairs = self.rows.split(plan.splits(self.rows))
+        rows, order = self.rows, RowOrder()
+        if plan.folds.may_chain(rows):
+            order = RowOrder.of(rows, first.predictor, baseline.r2(first.predictor, rows))
+        if order.looks_ordered:
+            self.notes.append(
+                f"The rows look ordered (residual autocorrelation {order.autocorrelation:.2f}), so "
+                "each outer fold is predicted from the rows before it."
+            )
+        is_chained = order.looks_ordered
+        pairs = rows.split(
+            plan.folds.forward(rows, DEFAULT_FOLDS) if is_chained else plan.splits(rows)
+        )
         cases = [(method.method, *pair) for method in methods.values() for pair in pairs]
         tested = run_each(baseline.test, cases, len(cases), options.n_jobs, options.progress)
         return [test for _, test in pairs], tested

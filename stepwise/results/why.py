@@ -27,7 +27,7 @@ def explain_term(path: Path, term: int, step_at: Callable[[int], Step]) -> str:
 
     moved_at = [at for at in range(1, path.chosen + 1) if path.visits[at].term == term]
     history = ""
-    if moved_at:
+    if moved_at and path.ranking is None:  # the path of a best subset only lists its terms
         visit = path.visits[moved_at[-1]]
         cause = _FORCED.get(visit.forced_by, f", because the model broke {visit.forced_by}")
         history = f"it {'entered' if term in terms else 'left'} at step {moved_at[-1]}{cause}, and "

@@ -1,6 +1,6 @@
 """Why a move is barred, beyond marginality and `keep`. A new limit is a class in `CONSTRAINTS`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -111,7 +111,7 @@ class Signs(Constraint):
         plan.kind.require("coefficients", "signs")
         self._wanted = np.zeros(model.layout.size)  # by column
         for name, sign in self.setting.items():
-            if isinstance(sign, bool) or sign not in _SIGNS:
+            if isinstance(sign, bool) or not isinstance(sign, Hashable) or sign not in _SIGNS:
                 raise StepwiseError(
                     f"signs: the sign of {name!r} must be '+' or '-', not {sign!r}."
                 )
@@ -153,6 +153,7 @@ class MaxChange(Constraint):
         if not self.scope.keep:
             raise StepwiseError("max_change guards the coefficients of keep=, so it needs keep=.")
         self._columns = model.layout.columns(self.scope.keep)
+        self._stronger = [each.option for each in plan.constraints if each is not MaxChange]
 
     def bars(self, table: Candidates, move: int) -> str:
         if move >= len(table.moves.removals):
@@ -166,7 +167,8 @@ class MaxChange(Constraint):
         return f"over max_change: the coefficient of {label} would shift by {shifts.max():.0%}"
 
     def method(self) -> str:
-        return f"no removal shifting a forced coefficient by over {100 * self.setting:g}%"
+        unless = f" unless {' or '.join(self._stronger)} required it" * bool(self._stronger)
+        return f"no removal shifting a forced coefficient by over {100 * self.setting:g}%{unless}"
 
     def stop_reason(self) -> str:
         return f"every removal that would help breaks max_change={self.setting:g}"

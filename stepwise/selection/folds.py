@@ -74,6 +74,12 @@ class Folds:
         """Whether the call said nothing about folds or groups."""
         return self.cv is None and not self.is_grouped
 
+    def may_chain(self, rows: Rows) -> bool:
+        """Whether ordered rows decide the folds. With a second absorbed factor, such as the year,
+        a later fold's levels would have no effects."""
+        design = rows.design
+        return self.is_default and "groups" not in design.extras and len(design.groupings) < 2
+
     @property
     def is_shuffled(self) -> bool:
         """Whether another seed would give other folds."""
@@ -122,10 +128,14 @@ class Folds:
 
     def forward(self, rows: Rows, n_folds: int) -> list[Split]:
         """Each fold trains on the rows before it. The first third is never held out."""
-        first = max(rows.n // 3, 2)
-        ends = np.unique(np.linspace(first, rows.n, n_folds + 1).round().astype(int))
-        order = _in_time(rows)
-        return [(np.sort(order[:a]), np.sort(order[a:b])) for a, b in pairwise(ends)]
+        ends = np.linspace(max(rows.n // 3, 2), rows.n, n_folds + 1).round().astype(int)
+        return _in_time(rows, pairwise(np.unique(ends)))
+
+    def rolling_splits(self, rows: Rows, n_splits: int) -> list[Split]:
+        """As `random_splits`, for a series: each holds out the fifth after its training rows."""
+        fifth = max(rows.n // 5, 1)
+        starts = np.linspace(max(rows.n // 3, 2), rows.n - fifth, n_splits).round().astype(int)
+        return _in_time(rows, zip(starts, starts + fifth, strict=True))
 
     def bootstrap(self, rows: Rows, n_resamples: int) -> Iterator[Subset]:
         """Draws with replacement: of groups if there are any, else of rows or counted units."""
@@ -209,16 +219,14 @@ def _understood(cv: object, rows: Rows) -> int | str | Splitter | list[tuple[Int
     )
 
 
-def _in_time(rows: Rows) -> Ints:
-    """The rows in order. A panel's series, which are the absorbed levels with the longest runs of
-    rows, advance side by side."""
-    groupings = enumerate(rows.design.groupings)
-    panels = [rows.gather(partial(_codes_of, at)) for at, g in groupings if g.role == "absorbed"]
-    if not panels:
-        return np.arange(rows.n)
-    series = min(panels, key=lambda codes: np.count_nonzero(np.diff(codes)))
-    elapsed = pd.Series(series).groupby(series).cumcount().to_numpy() / np.bincount(series)[series]
-    return np.argsort(elapsed, kind="stable")
+def _in_time(rows: Rows, spans: Iterable[tuple[int, int]]) -> list[Split]:
+    """Each span of rows, with all before it to train on. A panel's series advance side by side."""
+    order = np.arange(rows.n)
+    if rows.design.groupings:
+        series = rows.gather(partial(_codes_of, 0))
+        steps = pd.Series(series).groupby(series).cumcount().to_numpy()
+        order = np.argsort(steps / np.bincount(series)[series], kind="stable")
+    return [(np.sort(order[:start]), np.sort(order[start:stop])) for start, stop in spans]
 
 
 def _groups(block: Block) -> np.ndarray | None:

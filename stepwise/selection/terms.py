@@ -28,6 +28,8 @@ def find_terms(design: Design, given: object, option: str) -> list[int]:
 
 def _parse(design: Design, text: str, option: str) -> list[int]:
     layout = design.layout
+    if text == ".":
+        return list(range(len(layout.terms)))
     sources = [variable.source for variable in layout.variables.values()]
     columns = dict.fromkeys(name for source in sources for name in source.columns)
     functions = {k: v for source in sources for k, v in getattr(source, "namespace", {}).items()}

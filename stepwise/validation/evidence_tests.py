@@ -18,6 +18,7 @@ from stepwise.inference.type_two import TypeTwo, separated_terms
 from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
 from stepwise.models.moves import Moves, Terms
+from stepwise.models.predictor import total_weight
 from stepwise.models.tails import Tested
 from stepwise.selection.criteria import PValue
 from stepwise.selection.path import walk
@@ -71,6 +72,9 @@ def room_for_parameters(model: Model) -> float:
     if model.kind.has_scale:
         return room
     events = float(model.rows.total(_events).min())
+    if "weights" in model.rows.design.extras and not model.rows.design.times:
+        # Sampling weights may be on any scale, and a row is never less than one unit.
+        events *= max(n_rows / model.rows.total(total_weight), 1)
     return min(room, 1 + events / EVENTS_PER_PARAMETER)
 
 

@@ -100,8 +100,7 @@ class HeldOut:
 
     @property
     def _order(self) -> RowOrder:
-        """Only default folds follow it."""
-        return self.order if self.plan.folds.is_default else RowOrder()
+        return self.order if self.plan.folds.may_chain(self.rows) else RowOrder()
 
     @property
     def _is_closed_form(self) -> bool:

@@ -74,7 +74,7 @@ def read_test_rows(
     extras = {"weights": weights} if weights and weights.label in table.raw else {}
     missing = "drop" if design.missing == "raise" else design.missing
     design = replace(design.reading(terms), extras=extras, missing=missing)
-    table.require_dates(design.dates, design.sources.values())
+    design.conform(table, design.sources.values())
     sample, novel = design.encode(table, unseen)
     rows = MemoryRows(design, sample)
     causes = [*sample.dropped.by_source, *(design.sources[at].label for at in novel)]

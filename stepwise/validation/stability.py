@@ -39,6 +39,8 @@ class Stability:
         The mean R² that the search reaches when the response is shuffled.
     shuffles : Series
         That R² for each shuffle.
+    notes : list of str
+        What to know when reading these, as where the rows look like a series.
     method : str
         "splits" or "bootstrap".
     performance : DataFrame or None
@@ -70,9 +72,10 @@ class Stability:
             self.performance = corrected(plan.kind, baseline, chosen.predictor, rows, drawn)
             self.apparent_r2, _, self.held_out_r2 = self.performance.loc["r2"].tolist()
         else:
-            results, apparent = _on_splits(selector, baseline, rows, cv, options)
+            results, apparent = _on_splits(chosen, cv, options)
             self.apparent_r2, self.held_out_r2 = float(np.mean(apparent)), pooled_r2(results)
 
+        self.notes = _order_notes(chosen, self.method == "splits" and isinstance(cv, Integral))
         self.resamples = pd.DataFrame(
             {
                 "n_terms": [len(result.choice.terms) for result in results],
@@ -94,13 +97,25 @@ class Stability:
         self.shuffled_r2 = float(self.shuffles.mean())
 
 
+def _order_notes(chosen: HeldOut, is_rolling: bool) -> list[str]:
+    if not chosen.is_chained:
+        return []
+    splits = ", so each split predicts the fifth that follows its training rows" * is_rolling
+    ignoring = "Shuffles" if is_rolling else "Shuffles and resamples"
+    return [
+        f"The rows look ordered (residual autocorrelation {chosen.autocorrelation:.2f}){splits}. "
+        f"{ignoring} that ignore the order understate what chance can reach."
+    ]
+
+
 def _on_splits(
-    method: Method, baseline: Baseline, rows: Rows, cv: object, options: Options
+    chosen: HeldOut, cv: object, options: Options
 ) -> tuple[list[FoldResult], list[float]]:
     """Each split's result, and its R² on the training rows."""
+    method, baseline, rows = chosen.selector, chosen.baseline, chosen.rows
     if isinstance(cv, Integral):
         folds = Folds(None, as_seed(options.random_state), rows).for_predictions(rows)
-        splits = folds.random_splits(rows, int(cv))
+        splits = (folds.rolling_splits if chosen.is_chained else folds.random_splits)(rows, int(cv))
     else:
         splits = Folds(cv, as_seed(options.random_state), rows).splits(rows)
     cases = ((baseline, method, rows.take(train), rows.take(test)) for train, test in splits)

@@ -82,3 +82,19 @@ def test_sql_tells_long_categories_apart():
     result = stepwise("y ~ id", panel(FIRST).astype({"id": "category"}))
     for dialect, run in DATABASES.items():
         assert_same(run(result.to_sql(dialect), panel(FIRST)), result.predict())
+
+
+@pytest.mark.parametrize("dtype", ["category", "string"])
+def test_a_factor_of_long_identifiers_knows_them_as_numbers(dtype):
+    result = stepwise(
+        "y ~ id", panel(FIRST)[:: 1 if dtype == "category" else 5].astype({"id": dtype})
+    )
+    np.testing.assert_allclose(result.predict(panel(FIRST)[:1]), result.predict()[:1])
+    assert result.predict(panel(FIRST)[::5]).nunique() == 4
+
+
+def test_long_identifiers_are_not_compared_as_numbers():
+    with pytest.raises(StepwiseError, match="lose their last digits"):
+        stepwise(f"y ~ I(id == {FIRST + 1})", panel(FIRST))
+    result = stepwise(f'y ~ I(as.character(id) == "{FIRST + 1}")', panel(FIRST), keep=".")
+    assert result.model.model.exog[:, 1].sum() == 12

@@ -1,5 +1,7 @@
 """Weights, groups and a caller's vectors meet the right rows, and keep their gaps."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -85,3 +87,18 @@ def test_settings_of_statsmodels_that_would_be_lost_are_refused(shuffled):
     for fitted in (clustered, smf.glm("y ~ x0", shuffled).fit(scale=1.0)):
         with pytest.raises(StepwiseError, match="cannot be carried over"):
             step(fitted, trace=0)
+
+
+def test_a_new_series_goes_by_position_beside_a_concatenated_frame(shuffled):
+    frame = shuffled.set_axis([*range(60)] * 2)
+    weights = pd.Series(frame.w.to_numpy())
+    np.testing.assert_allclose(slopes(lm("y ~ x0 + x1", frame, weights=weights)), wls(shuffled))
+
+
+def test_a_scope_cannot_give_a_models_variable_another_value(shuffled):
+    cut, vector = 0, shuffled.x1.to_numpy(copy=True)
+    first = lm("y ~ I(x0 > cut) + vector", shuffled)
+    cut, vector[:] = cut + 1, 0
+    assert "vector" in step(copy.deepcopy(first), "~ . + x2", trace=0).terms
+    with pytest.raises(StepwiseError, match="cut has changed"):
+        step(first, "~ . + I(x2 > cut)", trace=0)

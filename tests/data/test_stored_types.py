@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from export.databases import DATABASES, assert_same
 from samples import numeric
 
-from stepwise import StepwiseError, lm, load
+from stepwise import StepwiseError, glm, lm, load
 
 
 @pytest.fixture
@@ -137,3 +139,39 @@ def test_the_equation_has_the_digits_that_its_terms_cancel(frame):
         r"if s < (\S+):", lm("y ~ ns(s, 2)", frame.assign(s=1.7e9 + frame.x0)).equation()
     )
     assert len(set(knots)) == 3
+
+
+def test_text_across_a_change_of_clocks_and_categories_of_dates_predict(frame):
+    frame["t"] = pd.date_range("2020-03-27", periods=120, freq="h", tz="Europe/Berlin")
+    result = lm("y ~ t", frame)
+    np.testing.assert_allclose(result.predict(frame.astype({"t": str})), result.predict())
+    frame["t"] = frame.t.dt.tz_localize(None).dt.floor("D")
+    result = lm("y ~ t", frame.astype({"t": "category"}))
+    np.testing.assert_allclose(result.predict(frame), result.predict())
+
+
+def test_a_duration_may_be_days_as_a_number_or_as_text(frame):
+    result = lm("y ~ wait", frame.assign(wait=frame.t - frame.t[0]))
+    found = [result.predict({"wait": x}).item() for x in (pd.Timedelta(days=5), 5, "5", "5 days")]
+    assert found == pytest.approx(found[:1] * 4)
+
+
+def test_imputed_copies_must_agree_on_dates(frame):
+    with pytest.raises(StepwiseError, match="'t' held dates"):
+        lm("y ~ t", [frame, frame.assign(t=frame.t.astype("int64"))])
+
+
+@pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
+def test_sqlite_reads_imported_truth_values(frame):
+    result = lm("y ~ flag", frame.assign(flag=frame.x0 > 0))
+    new = pd.DataFrame({"flag": ["True", "false", "1", ""]})
+    expected = result.predict({"flag": [True, False, True, None]})
+    assert_same(DATABASES["sqlite"](result.to_sql("sqlite"), new), expected)
+
+
+def test_two_shares_are_not_two_outcomes(frame):
+    frame["share"] = np.where(frame.y > 0, 0.5, 0.2)
+    expected = smf.glm("share ~ x0", frame, family=sm.families.Binomial()).fit().params
+    np.testing.assert_allclose(
+        glm("share ~ x0", frame, "quasibinomial").coefficients.estimate, expected, rtol=1e-6
+    )

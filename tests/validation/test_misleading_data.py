@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from samples import load
 from scipy.stats import norm, rankdata
+from sklearn.model_selection import KFold
 
-from stepwise import StepwiseError, glm, lasso, lm, stepwise
+from stepwise import StepwiseError, compare, glm, lasso, lm, stepwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
 
@@ -80,8 +82,8 @@ def test_a_panel_of_random_walks_has_no_evidence(effects):
 
 
 def test_a_panels_series_are_each_predicted_from_their_own_past():
-    frame = walks(np.random.default_rng(0)).assign(season=np.arange(300) % 5)
-    result = stepwise("x0 ~ . | season + id", frame)
+    frame = walks(np.random.default_rng(0))
+    result = stepwise("x0 ~ . | id", frame)
     assert "chain forward" in result.r2_check.method
     for train, test in result.plan.folds.forward(result.rows, 10):
         assert set(train // 50) == set(range(6))
@@ -169,3 +171,64 @@ def test_survival_times_may_be_durations_if_the_models_are():
         np.testing.assert_allclose(found, plain.predict_survival(frame, [30, 60]))
         with pytest.raises(StepwiseError, match="plain numbers"):
             plain.predict_survival(frame, times)
+
+
+def test_two_way_panels_and_given_groups_keep_their_shuffled_folds():
+    frame = walks(np.random.default_rng(0)).assign(year=np.arange(300) % 50)
+    for result in (
+        stepwise("x0 ~ . | id + year", frame),
+        stepwise("x0 ~ . | id", frame, groups="id"),
+    ):
+        assert "chain" not in result.r2_check.method
+
+
+def test_rows_sorted_by_the_response_within_groups_are_no_series():
+    random = np.random.default_rng(0)
+    frame = normal(random, 400, 2).assign(g=np.arange(400) % 8)
+    frame["y"] = frame.x0 / 2 + frame.g / 4 + random.normal(size=400)
+    frame["grade"] = pd.qcut(frame.y, 3, labels=False)
+    frame = frame.sort_values(["g", "y"])
+    for formula, family in (
+        ("y ~ x0 | g", None),
+        ("y ~ x0 + (1 | g)", None),
+        ("grade ~ g", "ordinal"),
+    ):
+        assert stepwise(formula, frame, family=family).evidence.adjusted_pvalue.item() < 1e-6
+
+
+def test_validate_and_compare_predict_a_series_forward():
+    frame = normal(np.random.default_rng(3), 200, 11).cumsum()
+    result = stepwise("x0 ~ .", frame)
+    validation, comparison = result.validate(20), compare("x0 ~ .", frame, methods=["aic"])
+    shuffled = result.validate(KFold(5, shuffle=True, random_state=0))
+    assert max(validation.held_out_r2, comparison.table.r2.item()) < shuffled.held_out_r2 - 0.3
+    assert all("rows look ordered" in text(each) for each in (validation, comparison, shuffled))
+
+
+@pytest.mark.parametrize(("left", "family"), [("Surv(t, e)", "cox"), ("e", "binomial")])
+def test_the_scale_of_sampling_weights_does_not_change_the_evidence(left, family):
+    random = np.random.default_rng(0)
+    frame = normal(random, 300, 1).assign(
+        flag=np.arange(300) % 10 == 0, w=random.uniform(1, 2, 300)
+    )
+    eta = frame.x0 + 2 * frame.flag
+    frame = frame.assign(t=random.exponential(np.exp(-eta)), e=eta + random.logistic(size=300) > 0)
+    options = {"family": family, "criterion": "pvalue", "cov": "HC1"}
+    first, second = (
+        stepwise(f"{left} ~ x0 + flag", frame, weights=w, **options).evidence.adjusted_pvalue
+        for w in (frame.w, frame.w / frame.w.sum())
+    )
+    np.testing.assert_allclose(first, second, rtol=1e-3)
+    assert (first < 0.01).all()
+
+
+def test_a_log_linear_table_is_tested_by_its_pooled_dispersion():
+    table = load("UCBAdmissions")
+    formula = "Freq ~ (Admit + Gender + Dept)^2"
+    evidence = stepwise(formula, table, family="poisson").evidence
+    assert (evidence.adjusted_pvalue[["Admit:Dept", "Gender:Dept"]] < 0.01).all()
+
+
+def test_absorbed_effects_have_no_intervals_that_leave_out_their_error():
+    with pytest.raises(StepwiseError, match="no intervals"):
+        lm("x0 ~ x1 | id", walks(np.random.default_rng(0))).predict(interval="confidence")

@@ -9,6 +9,7 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows
+from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
 from stepwise.models.one_step import Neighbours
 from stepwise.models.performance import Predictions
@@ -40,6 +41,11 @@ class GLMPredictor(LinearPredictor):
         return self.family.least_squares
 
     def limit(self, eta: Floats) -> Floats:
+        if self.effects:
+            raise StepwiseError(
+                "With absorbed or random effects, predictions have no intervals, which would need "
+                "the error in each group's effect. A kept term factor(g) has them."
+            )
         return self.family.link.limit(eta)
 
     @property

@@ -94,8 +94,8 @@ def _learn_binomial(
     if not is_pair:
         levels = as_coded(values, source.label).observed()
         is_share = not isinstance(values, Coded) and levels[0] >= 0 and levels[-1] <= 1
-        has_trials = is_share and weights is not None and levels != [0, 1]
-        if len(levels) <= 2 and not has_trials:
+        is_share &= (weights is not None or family.quasi) and levels != [0, 1]
+        if len(levels) <= 2 and not is_share:
             return GLMResponse(
                 source,
                 learn_classes(source, values, event),

@@ -34,12 +34,6 @@ class MixedPredictor(GLMPredictor):
         """Not independent ones, on which least squares' intervals and corrections rest."""
         return False
 
-    def limit(self, eta: Floats) -> Floats:
-        raise StepwiseError(
-            "A mixed model's predictions have no intervals here: they would have to allow for the "
-            "error in each group's effects. The coefficients have intervals."
-        )
-
 
 class MixedFit(Fit):
     """Both fits are lazy. Each starts from `starts[reml]`, a neighbouring model's theta."""
