@@ -172,6 +172,7 @@ SETTINGS = {
     "logistic, 150 × 20": plain(150, 20, 0.9, "binomial"),
     "logistic, 300 × 15, 40 events": plain(300, 15, 0.8, "binomial", -2.4),
     "logistic, 200 × 30, 35 events": plain(200, 30, 1.3, "binomial", -2.6, criterion="bic"),
+    "logistic, 150 × 12, nearly separated": plain(150, 12, 4, "binomial"),
     "logistic, factors with rare levels": factors(300, 0.7, "binomial", -1.2),
     "logistic, a factor of 250 levels": many_levels,
     "Firth, 80 × 10": plain(80, 10, 1.2, "binomial", firth=True),

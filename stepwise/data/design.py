@@ -82,7 +82,9 @@ class Design:
 
     def conform(self, table: Table, sources: Iterable[Source]) -> None:
         """Make other rows give these sources the types that they had in training."""
-        factors = {f.source.label for f in self.layout.factors.values() if type(f.source) is Column}
+        of_levels = [factor.source for factor in self.layout.factors.values()]
+        of_levels += [source for each in self.groupings for source in each.factors.values()]
+        factors = {source.label for source in of_levels if type(source) is Column}
         for source in sources:
             for name in table.raw.keys() & source.columns:
                 if name in self.dates:

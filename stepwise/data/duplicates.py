@@ -9,7 +9,6 @@ from stepwise.data.model_frame import ModelData
 from stepwise.data.rows import MemoryRows, Rows
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
-_MOST_CELLS = 5_000_000
 _COPIED_SHARE, _FEWEST_DISTINCT = 0.1, 20
 
 
@@ -18,8 +17,6 @@ def duplicate_notes(rows: Rows) -> list[str]:
     if not isinstance(rows, MemoryRows) or "groups" in rows.design.extras:
         return []
     sample = rows.sample
-    if rows.n * len(sample.values) > _MOST_CELLS:
-        return []
     (firsts,) = np.nonzero(~pd.Index(row_keys(sample)).duplicated())
     if not _FEWEST_DISTINCT <= len(firsts) <= (1 - _COPIED_SHARE) * len(sample.y):
         return []

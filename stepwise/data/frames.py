@@ -18,9 +18,10 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "map_partitions")
 
 
-def has_index(data: object) -> bool:
+def has_index(data: Foreign) -> bool:
     """Whether its rows have labels of their own, and not just those that pandas would add."""
-    parts = data.values() if isinstance(data, Mapping) else data if type(data) is list else [data]
+    many = data.values() if isinstance(data, Mapping) else data
+    parts = many if isinstance(data, Mapping | list | tuple) else [data]
     return any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
 
 
@@ -89,7 +90,9 @@ def column_arrays(frame: pd.DataFrame) -> list[Foreign]:
 def outside_array(values: Foreign, index: pd.Index | None, name: str) -> Foreign:
     """A copy of values that came beside a frame, in the order of its `index` if they have one."""
     if not isinstance(values, pd.Series | pd.DataFrame):
-        is_kept = isinstance(values, list | pd.Index | pd.api.extensions.ExtensionArray)
+        is_kept = isinstance(
+            values, list | pd.CategoricalIndex | pd.DatetimeIndex | pd.api.extensions.ExtensionArray
+        )
         values = values if is_kept else np.asanyarray(values)
         values = pd.Series(values) if np.ndim(values) == 1 else pd.DataFrame(values)
     elif index is not None and not values.index.equals(index):

@@ -34,6 +34,7 @@ class DroppedRows:
     incomplete: int = 0
     weightless: int = 0
     by_source: Counter[str] = field(default_factory=Counter)
+    avoidable: int = 0  # of the incomplete ones, those that an indicator would keep
 
     def __add__(self, other: "DroppedRows") -> "DroppedRows":
         return DroppedRows(*(mine + vars(other)[name] for name, mine in vars(self).items()))
@@ -54,7 +55,8 @@ class DroppedRows:
         """For an error or a warning: the cause and the way out, if rows were lost."""
         if not self.incomplete:
             return ""
-        return f' {self.describe()} Leave those columns out, or use missing="indicator".'
+        cure = ' Leave those columns out, or use missing="indicator".' * bool(self.avoidable)
+        return f" {self.describe()}{cure}"
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,9 @@ class ModelFrame:
         }
         offered, incomplete = int(counted.sum()), int((lost & counted).sum())
         unweighted = int((weightless & ~lost).sum())
-        self.dropped = DroppedRows(offered, incomplete, unweighted, +Counter(costs))
+        vital = [gap for role, gap in fatal.items() if missing in KEEPS_GAPS or type(role) is str]
+        avoidable = int((lost & ~np.any(vital, axis=0)).sum())
+        self.dropped = DroppedRows(offered, incomplete, unweighted, +Counter(costs), avoidable)
         if missing == "raise" and incomplete:
             raise StepwiseError(
                 f"There are missing values in {self.dropped.costs}. "

@@ -73,7 +73,7 @@ class Table:
 
     def read_as_dates(self, name: str, kind: Input) -> None:
         self._vectors[name] = values = kind.conform_dates(self._vector(name), name)
-        self.raw[name] = values.array
+        self.raw[name], self._stacks = values.array, []
 
     def read_as_levels(self, name: str) -> None:
         """Dates and long identifiers must not become floats before they meet their levels."""

@@ -163,8 +163,8 @@ class Translator:
                 return Value(x.text, "text")
             case "as.numeric" | "float", _:
                 return Value(self._read_number(x.sql) if x.kind == "text" else x.number)
-            case "as.Date", _ if x.kind == "date":
-                return Value(exp.Floor(this=x.sql), "date")
+            case "as.Date", _ if x.kind in ("date", "number"):
+                return x._replace(kind="date")
             case "ifelse", (test, yes, no):
                 return choice([(test.condition, yes), (q.negated(test.condition), no)])
             case "coalesce", _:

@@ -59,7 +59,11 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     fixed_scale = True
     requirement = "between 0 and 1"
-    has_events, ratio_name, overdispersed = True, "risk_ratio", "'quasibinomial'"
+    has_events, ratio_name, overdispersed = (
+        True,
+        "risk_ratio",
+        "'quasibinomial' with criterion='pvalue'",
+    )
 
     def outside(self, y: Floats) -> Mask:
         return (y < 0) | (y > 1)
@@ -202,7 +206,7 @@ class Counts(Family):
 
 class Poisson(Counts):
     title = "poisson"
-    overdispersed = "'negbin' or 'quasipoisson'"
+    overdispersed = "'negbin', or 'quasipoisson' with criterion='pvalue'"
 
     def variance(self, mu: Floats) -> Floats:
         return mu

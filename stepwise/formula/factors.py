@@ -136,6 +136,14 @@ def learn_as_integer(nodes: Nodes, x: Vector, /) -> Learned:
     return learn_as_numeric(nodes, x) if is_factor else Learned(Call("as.integer", nodes), False)
 
 
+def learn_date(nodes: Nodes, x: Vector, /, format: Constant = None) -> Learned:
+    """As in R, a moment with a time zone falls on its day in UTC."""
+    moments = Call("as.Date", nodes)
+    if format is not None and isinstance(x, Coded | np.ndarray):
+        moments = Call.of("as.Date", Call("as.character", nodes), format=format)
+    return Learned(Call.of("as.Date", Call.of("floor", moments)), False)
+
+
 def learn_comparison(operator: str) -> Callable[..., Learned]:
     def learn(nodes: Nodes, x: Vector, y: Vector, /) -> Learned:
         if Literal("") in [n for n in nodes if isinstance(n, Literal) and type(n.value) is str]:

@@ -82,7 +82,7 @@ FUNCTIONS: dict[str, Function] = {
     "as.integer": Function(coercion.as_integer, factors.learn_as_integer),
     "as.character": Function(coercion.as_text),
     "as.logical": Function(coercion.as_logical),
-    "as.Date": Function(operators.as_date),
+    "as.Date": Function(operators.as_date, factors.learn_date),
     "float": Function(operators.as_float),
     # Factors. A value outside the given levels or breaks is missing.
     "factor": Function(factors.factor, factors.learn_factor),

@@ -98,7 +98,7 @@ class Input:
         return replace(factors.factor(values, self.levels), is_ranked=self.is_ranked)
 
     def _date(self, values: Vector) -> Vector:
-        dates = pd.Series(operators.as_moments(values))
+        dates = pd.Series(operators.as_date(values))
         if dates.dt.tz is None:
             return dates.dt.tz_localize(self.zone)
         return dates.dt.tz_convert(self.zone) if self.zone else dates

@@ -68,25 +68,18 @@ def _in_zone(x: Vector, other: Vector) -> Vector:
     """Beside dates, text is a date, and a date without a time zone is in theirs."""
     if not (isinstance(other, pd.Series) and other.dtype.kind == "M"):
         return x
-    x = as_moments(x) if is_text(x) else x
+    x = as_date(x) if is_text(x) else x
     is_naive = isinstance(x, pd.Series) and x.dtype.kind == "M" and x.dt.tz is None
     return x.dt.tz_localize(other.dt.tz) if is_naive else x  # type: ignore[union-attr]
 
 
-def as_moments(x: Vector, format: Constant = "ISO8601") -> Vector:
-    """Dates with their time of day. A number counts days from 1970."""
+def as_date(x: Vector, /, format: Constant = "ISO8601") -> Vector:
+    """With any time of day, which `learn_date` takes off. A number counts days from 1970."""
     if isinstance(x, Coded):
         offsets = {found[1] for level in x.levels if (found := _UTC_OFFSET.search(str(level)))}
         moments = pd.to_datetime(x.levels, format=format, utc=len(offsets) > 1)  # as clocks change
         return gather(pd.Series(moments), x.codes)
     return x if isinstance(x, pd.Series) else pd.Series(pd.to_datetime(x, unit="D"))
-
-
-def as_date(x: Vector, /, format: Constant = None) -> Vector:
-    """As in R, a moment with a time zone falls on its day in UTC."""
-    if format is not None and not isinstance(x, pd.Series):
-        x = as_moments(as_text(x), format)
-    return as_moments(np.floor(numbers(as_moments(x))))
 
 
 def multiply(*factors: Vector) -> Vector:

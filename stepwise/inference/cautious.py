@@ -26,8 +26,11 @@ class Cautious(Covariance):
 
     def estimates(self, fit: Fit) -> Estimates:
         chosen, kind, own = self.chosen, fit.model.kind, fit.estimates
-        if not isinstance(own.vcov, Factored) or not (own.owners >= 0).any():
-            return chosen.estimates(fit)  # with a factor too big to write out, or no term at all
+        if not (own.owners >= 0).any():
+            return chosen.estimates(fit)
+        if not isinstance(own.vcov, Factored):  # a factor too big to write out
+            is_biased = chosen.is_classical and not kind.has_scale
+            return _for_many_levels(fit) if is_biased else chosen.estimates(fit)
         if isinstance(chosen, Clustered | NeweyWest):
             return _corrected(chosen.estimates(fit), *by_cluster(fit, chosen))
         if not chosen.is_classical:
@@ -35,6 +38,15 @@ class Cautious(Covariance):
         if fit.predictor.has_normal_errors or not (kind.can("sandwich") and kind.can("rowwise")):
             return own
         return _pooled(fit, own.vcov) if _is_small_table(fit) else _checked(fit, own.vcov)
+
+
+def _for_many_levels(fit: Fit) -> Estimates:
+    """With few rows for each parameter, maximum likelihood overstates every effect by about the
+    rows over those that are spare, and its variance by less."""
+    own, n_units = fit.estimates, HC0(trusts_counts=True).n_units(fit.model.rows)
+    seen = max(n_units - fit.stats.rank, 1) / n_units
+    vcov = Biased(own.vcov, np.full(len(own.values), seen))
+    return replace(own.with_vcov(vcov, np.inf), scale=1 / seen)
 
 
 def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:

@@ -12,6 +12,7 @@ import numpy as np
 
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
+from stepwise.data.design import Design
 from stepwise.inference.effective_units import Columns, by_row
 from stepwise.inference.tests import with_last
 from stepwise.inference.type_two import TypeTwo
@@ -29,6 +30,21 @@ class Rechecked(TypeTwo):
         first = super().pvalue(terms)
         second = self._second(terms) if first < 0.05 else None
         return first if second is None else float(np.fmax(first, second.pvalue.item()))
+
+    def sharper_pvalue(self, terms: Collection[int]) -> float:
+        """Near separation a Wald statistic shrinks as the effect grows (Hauck and Donner 1977).
+        Half the likelihood ratio is safe there, at the price of a refit."""
+        fit, first = self.fit, self.pvalue(terms)
+        has_ratio = self._is_classical and fit.model.kind.can("lr") and not self.needs_refit(terms)
+        is_strong = fit.stats.deviance < fit.null_deviance / 2 and _is_bounded(
+            fit.model.rows.design
+        )
+        if not (has_ratio and is_strong and first > 1e-4):
+            return first
+        ratio = self._likelihood_ratio(terms, self._above(terms))
+        return float(
+            np.fmin(first, Tested.of(ratio.chi2 / 2, ratio.df, ratio.df_resid).pvalue.item())
+        )
 
     def _second(self, terms: Collection[int]) -> Tested | None:
         model, above = self.fit.model, self._above(terms)
@@ -53,8 +69,12 @@ class Rechecked(TypeTwo):
         fit, rows = self.fit, self.fit.model.rows
         design, own = rows.design, fit.estimates
         has_effects = any(grouping.role != "strata" for grouping in design.groupings)
-        is_bounded = design.response.is_share or design.response.classes is not None
-        if has_effects or is_bounded or len(rows.copies) > 1 or not isinstance(own.vcov, Factored):
+        if (
+            has_effects
+            or _is_bounded(design)
+            or len(rows.copies) > 1
+            or not isinstance(own.vcov, Factored)
+        ):
             return {}
         if not fit.predictor.has_normal_errors:
             least = _FEW_ROWS * (self._is_classical and fit.model.kind.can("lr"))
@@ -91,6 +111,10 @@ class Rechecked(TypeTwo):
         return Estimates(larger.model.layout, larger.terms, columns.columns, beta, vcov, df).wald(
             terms
         )
+
+
+def _is_bounded(design: Design) -> bool:
+    return design.response.is_share or design.response.classes is not None
 
 
 def _residuals(predictor: Predictor, block: Block) -> Floats:

@@ -15,7 +15,9 @@ def external_model(fit: Fit, covariance: Covariance) -> Any:
     if covariance.is_classical:
         return model
     estimates, results = covariance.estimates(fit), getattr(model, "_results", model)
-    results.cov_params_default = estimates.vcov.covariance_of(parameters(estimates)[1])
+    robust = estimates.vcov.covariance_of(parameters(estimates)[1])
+    extra = len(np.ravel(results.params)) - len(robust)  # a mixed model's variances get no errors
+    results.cov_params_default = np.pad(robust, (0, extra), constant_values=np.nan)
     results.cov_type = covariance.label
     results.cov_kwds = {"description": f"Standard errors are {covariance.describe(fit.model.rows)}"}
     results.use_t, results.df_resid_inference = not estimates.is_normal, estimates.df_resid

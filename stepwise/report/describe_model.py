@@ -68,6 +68,10 @@ def supports(result: Selection, evidence: pd.DataFrame) -> dict[int, Support]:
         for label, each in zip(evidence.index, found.values(), strict=True)
         if each.mark == "*"
     }
+    for term, each in found.items():  # a long group is cut short, so its selected terms go first
+        found[term] = each._replace(
+            group=tuple(sorted(each.group, key=lambda x: x not in evidence.index))
+        )
     # A group with a member that stands alone is significant whatever the others do.
     return {t: x if alone.isdisjoint(x.group) else x._replace(group=()) for t, x in found.items()}
 

@@ -32,8 +32,16 @@ def search_findings(path: Path) -> list[Finding]:
         findings.append(Finding(f"{text} hierarchy='polynomial' keeps them together."))
     visit = path.visits[path.chosen]
     is_exact = path.fit.perfect or visit.stats.deviance < 1e-12 * visit.null_deviance
-    if is_exact and "leak" not in path.stop_reason and (leak := leaking_term(path.fit)):
-        findings.append(Finding(f"The fit is perfect: {leak} probably leaks the response."))
+    is_close = visit.stats.deviance < 1e-5 * visit.null_deviance and path.search.scope.size > 2
+    if (
+        (is_exact or is_close)
+        and "leak" not in path.stop_reason
+        and (leak := leaking_term(path.fit))
+    ):
+        words = (
+            f"perfect: {leak} probably leaks" if is_exact else f"all but perfect: {leak} may leak"
+        )
+        findings.append(Finding(f"The fit is {words} the response."))
     return findings
 
 

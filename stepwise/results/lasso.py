@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from stepwise.data.duplicates import duplicate_notes
 from stepwise.data.rows import Rows
 from stepwise.results.assessed import Assessed
 from stepwise.results.prediction import FinalModel
+from stepwise.results.suspects import data_notes
 from stepwise.selection.methods import Choice
 from stepwise.selection.tuning import TunedLasso
 from stepwise.validation.held_out import HeldOut
@@ -53,7 +53,9 @@ class LassoFit(Assessed):
     @property
     def notes(self) -> list[str]:
         """Findings about the data and the fit."""
-        return self.design.notes(self.rows.dropped) + duplicate_notes(self.rows) + self.doubts
+        return (
+            self.design.notes(self.rows.dropped) + data_notes(self.rows, self._terms) + self.doubts
+        )
 
     @property
     def doubts(self) -> list[str]:

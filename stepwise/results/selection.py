@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepwise.data.duplicates import duplicate_notes
 from stepwise.errors import StepwiseError
 from stepwise.formula.names import tidy_name
 from stepwise.models.base import Fit
@@ -19,6 +18,7 @@ from stepwise.results import tables
 from stepwise.results.assessed import Assessed
 from stepwise.results.findings import aliased_findings, search_findings
 from stepwise.results.prediction import FinalModel
+from stepwise.results.suspects import data_notes, influence_notes
 from stepwise.results.why import explain_term
 from stepwise.selection.path import Path
 from stepwise.selection.step import Step
@@ -80,7 +80,7 @@ class Selection(Assessed):
         """Findings about the data and the model."""
         aliased = aliased_findings(self.fit.estimates) if self.kind.can("coefficients") else []
         found = [finding.text for finding in self.findings + aliased]
-        return self.design.notes(self.rows.dropped) + duplicate_notes(self.rows) + found
+        return self.design.notes(self.rows.dropped) + self._suspects + found
 
     @property
     def ranking(self) -> pd.DataFrame:
@@ -152,6 +152,10 @@ class Selection(Assessed):
     @cached_property
     def findings(self) -> list[Finding]:
         return search_findings(self.search_path) + self.fit.findings()
+
+    @cached_property
+    def _suspects(self) -> list[str]:
+        return data_notes(self.rows, self._terms) + influence_notes(self.fit)
 
     @cached_property
     def final_model(self) -> FinalModel:

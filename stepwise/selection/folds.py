@@ -222,11 +222,26 @@ def _understood(cv: object, rows: Rows) -> int | str | Splitter | list[tuple[Int
 def _in_time(rows: Rows, spans: Iterable[tuple[int, int]]) -> list[Split]:
     """Each span of rows, with all before it to train on. A panel's series advance side by side."""
     order = np.arange(rows.n)
-    if rows.design.groupings:
-        series = rows.gather(partial(_codes_of, 0))
+    if (series := _series(rows)) is not None:
         steps = pd.Series(series).groupby(series).cumcount().to_numpy()
         order = np.argsort(steps / np.bincount(series)[series], kind="stable")
     return [(np.sort(order[:start]), np.sort(order[start:stop])) for start, stop in spans]
+
+
+def _series(rows: Rows) -> Ints | None:
+    """A panel's units: the absorbed factor, or else the finest one by which the rows are sorted."""
+    if rows.design.groupings:
+        return rows.gather(partial(_codes_of, 0))
+    factors = rows.design.layout.factors
+    for at in sorted(factors, key=lambda at: -len(factors[at].levels)):
+        codes = rows.gather(partial(_levels_of, at)).clip(min=0)
+        if 1 < np.count_nonzero(np.diff(codes)) < min(len(factors[at].levels), rows.n / 3):
+            return codes
+    return None
+
+
+def _levels_of(factor: int, block: Block) -> Ints:
+    return block.sample.values[factor][block.rows]
 
 
 def _groups(block: Block) -> np.ndarray | None:

@@ -48,8 +48,9 @@ def _limit(step: Step) -> str | None:
     if not (could_add and step.too_wide.any() and step.wanted(step.too_wide & ~step.aliased)):
         return None
     if search.rank_cap < search.max_rank:
+        best = step.table.terms[step.leaders(1, step.too_wide & ~step.aliased)].item()
         return (
-            f"candidates outnumber the rows, so the model stops at rank {search.rank_cap:g}, "
-            "half the rows (max_terms overrides this)"
+            f"candidates outnumber the rows, and {search.model.layout.labels[best]} would take the "
+            f"model past rank {search.rank_cap:g}, half the rows (max_terms overrides this)"
         )
     return "another term would saturate the model"

@@ -39,6 +39,7 @@ FEWEST_TO_SPLIT = 10  # rows
 FEWEST_STRETCHES = 5  # of a series, that are about independent
 MAX_COLUMNS = 1000  # of a full model that the search itself did not fit
 _ELIMINATED = 200  # a term this wide costs little, since its columns are never written out
+_OR_SHUFFLE = " (if the order means nothing, shuffle the rows)"
 
 
 class Evidence:
@@ -216,11 +217,15 @@ class Evidence:
         series = (
             f"the rows look ordered (residual autocorrelation {self._order.autocorrelation:.2f})"
         )
-        if rows.design.groupings and "groups" not in rows.design.extras:
-            return f"{series}: name each series with groups="
+        if (groupings := rows.design.groupings) and not isinstance(covariance, NeweyWest):
+            if max(len(each.levels) for each in groupings) >= MIN_CLUSTERS:
+                return f"{series}: name each series with groups="
+            return f"{series} within groups too few to cluster: an effect or a trend may be missing"
         if self._n_stretches < FEWEST_STRETCHES:
-            return f"{series}, too strongly for cov='HAC': model their changes instead"
-        return "" if isinstance(covariance, NeweyWest) else f"{series}: use cov='HAC', or groups="
+            return f"{series}, too strongly for cov='HAC': model their changes instead{_OR_SHUFFLE}"
+        if isinstance(covariance, NeweyWest):
+            return ""
+        return f"{series}: use cov='HAC', or groups={_OR_SHUFFLE}"
 
     def _has_unmodelled_groups(self) -> bool:
         rows, layout = self._model.rows, self._model.layout

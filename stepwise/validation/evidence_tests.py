@@ -57,8 +57,10 @@ class FullModel:
 
         def pvalue(group: Group) -> float:
             terms = inside.intersection(group.terms)
-            is_spared = terms.isdisjoint(wanted) and self.tests.needs_refit(terms)
-            return 1.0 if is_spared else self.tests.pvalue(terms)  # a larger one is always valid
+            if not terms.isdisjoint(wanted):
+                return self.tests.sharper_pvalue(terms)
+            # A larger p-value is always valid, so no refit is spent on these.
+            return 1.0 if self.tests.needs_refit(terms) else self.tests.pvalue(terms)
 
         kept = {(term,): self._planned.pvalue([term]) for term in self._keep}
         return inherit(held, pvalue) | kept

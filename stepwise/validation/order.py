@@ -12,6 +12,7 @@ from stepwise.models.predictor import Predictor
 
 ORDERED_ABOVE = 0.5  # unrelated random walks lie well above, and most cross-sections below
 _FEWEST_RUNS = 8  # of one outcome; with fewer, the rows were sorted by it
+_FEWEST_OF_LEVELS = 50  # rows, since a few levels make runs by chance
 
 
 class RowOrder(NamedTuple):
@@ -31,7 +32,7 @@ class RowOrder(NamedTuple):
         if not spread > 0 or (design.response.classes and onward + back < _FEWEST_RUNS):
             return cls()
         # Rows sorted by their response within groups or cells go one way, and come back in jumps.
-        is_sawtooth = predictor.predicts_levels and back <= 0.6 * onward
+        is_sawtooth = predictor.predicts_levels and (back <= 0.6 * onward or n < _FEWEST_OF_LEVELS)
         if is_sawtooth or any(most > n / 4 and least <= 0.01 * most for most, least in by_group):
             return cls()
         autocorrelation = float((products - total**2 / n) / spread)

@@ -102,3 +102,15 @@ def test_a_scope_cannot_give_a_models_variable_another_value(shuffled):
     assert "vector" in step(copy.deepcopy(first), "~ . + x2", trace=0).terms
     with pytest.raises(StepwiseError, match="cut has changed"):
         step(first, "~ . + I(x2 > cut)", trace=0)
+
+
+@pytest.mark.parametrize("form", [list, tuple])
+def test_imputed_copies_match_a_series_by_label(shuffled, form):
+    pooled = lm("y ~ x0 + x1", form([shuffled, shuffled]), weights=shuffled.w.sort_index())
+    np.testing.assert_allclose(slopes(pooled), wls(shuffled))
+
+
+def test_a_multiindex_names_groups(shuffled):
+    given = pd.MultiIndex.from_frame(shuffled[["g", "w"]]), shuffled.g * 10 + shuffled.w
+    first, second = (lm("y ~ x0", shuffled, groups=groups).coefficients for groups in given)
+    pd.testing.assert_frame_equal(first, second)

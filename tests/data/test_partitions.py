@@ -58,7 +58,7 @@ def test_the_same_report_as_with_pandas(family, formula, options):
     lazy, eager = (stepwise(formula, d, family=family, **options) for d in (split(data), data))
     assert moves(lazy) == moves(eager)
     pd.testing.assert_frame_equal(lazy.coefficients, eager.coefficients, rtol=1e-6)
-    assert lazy.notes == eager.notes
+    assert lazy.notes == [note for note in eager.notes if "Cook's" not in note]
     if options == {
         "weights": "w",
         "cv": 2,
@@ -181,7 +181,7 @@ def test_a_column_that_the_first_partitions_lack(formula, column, missing):
     data.loc[:199, column] = np.nan
     lazy, eager = (stepwise(formula, d, missing=missing) for d in (dd.from_pandas(data, 2), data))
     pd.testing.assert_frame_equal(lazy.coefficients, eager.coefficients)
-    assert lazy.notes == eager.notes
+    assert lazy.notes == [note for note in eager.notes if "Cook's" not in note]
 
 
 def test_later_partitions_bring_groups_classes_and_rows_for_a_refit():

@@ -175,3 +175,16 @@ def test_two_shares_are_not_two_outcomes(frame):
     np.testing.assert_allclose(
         glm("share ~ x0", frame, "quasibinomial").coefficients.estimate, expected, rtol=1e-6
     )
+
+
+def test_days_stand_for_a_duration_in_a_frame_of_doubles(frame):
+    result = lm("y ~ x0 + wait", frame.assign(wait=frame.t - frame.t[0]))
+    days = frame[["y", "x0"]].assign(wait=np.arange(120) / 24)
+    np.testing.assert_allclose(result.predict(days), result.predict())
+
+
+@pytest.mark.parametrize("effects", ["| day", "+ (1 | day)"])
+def test_groups_that_were_categories_of_dates_know_those_dates(frame, effects):
+    frame = frame.assign(day=frame.t.dt.floor("D"), y=frame.y + frame.t.dt.day % 3)
+    result = lm(f"y ~ x0 {effects}", frame.astype({"day": "category"}))
+    np.testing.assert_allclose(result.predict(frame), result.predict())

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
+from samples import load
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_score
 
-from stepwise import StepwiseError, lm, step, stepwise
+from stepwise import StepwiseError, glm, lm, step, stepwise
 
 
 @pytest.mark.filterwarnings("ignore::stepwise.StepwiseWarning")
@@ -59,3 +60,22 @@ def test_a_named_scorer_scores_the_event(birthwt, scoring, has_estimator):
     for y, event in codings[: 2 if has_estimator else 3]:
         result = stepwise("y ~ .", x.assign(y=y), event=event, **options)
         assert result.path.cv.item() == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_curves_contrast_names_the_products_that_it_holds_fixed(mtcars):
+    table = lm("mpg ~ hp + wt + I(wt^2) + I(hp * wt)", mtcars).effect_table()
+    assert table.index[1].endswith("(holding I(hp * wt) fixed)")
+
+
+def test_a_clustered_mixed_model_has_a_summary():
+    result = stepwise("Reaction ~ Days + (1 | Subject)", load("lme4/sleepstudy"), groups="Subject")
+    np.testing.assert_allclose(result.model.bse[:2], result.coefficients.std_error)
+    assert f"{result.coefficients.std_error['Days']:.3f}" in str(result.summary())
+
+
+def test_whole_rates_beside_exposures_are_no_table_of_frequencies():
+    random = np.random.default_rng(0)
+    exposure = random.integers(20, 60, 300)
+    rate = np.round(random.poisson(20 * exposure * random.gamma(50, 1 / 50, 300)) / exposure)
+    frame = {"rate": rate, "x": random.normal(size=300)}
+    assert "Overdispersion" in glm("rate ~ x", frame, "poisson", weights=exposure).notes[0]

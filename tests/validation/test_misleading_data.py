@@ -76,9 +76,10 @@ def walks(random, n_series=6):
 
 @pytest.mark.parametrize("effects", ["| id", "+ (1 | id)"])
 def test_a_panel_of_random_walks_has_no_evidence(effects):
-    result = stepwise(f"x0 ~ . {effects}", walks(np.random.default_rng(0)))
-    assert result.terms and result.evidence.adjusted_pvalue.isna().all()
-    assert "name each series with groups=" in text(result)
+    for n_series, advice in ((6, "too few to cluster"), (12, "name each series with groups=")):
+        result = stepwise(f"x0 ~ . {effects}", walks(np.random.default_rng(0), n_series))
+        assert result.terms and result.evidence.adjusted_pvalue.isna().all()
+        assert advice in text(result)
 
 
 def test_a_panels_series_are_each_predicted_from_their_own_past():
@@ -232,3 +233,16 @@ def test_a_log_linear_table_is_tested_by_its_pooled_dispersion():
 def test_absorbed_effects_have_no_intervals_that_leave_out_their_error():
     with pytest.raises(StepwiseError, match="no intervals"):
         lm("x0 ~ x1 | id", walks(np.random.default_rng(0))).predict(interval="confidence")
+
+
+def test_a_very_strong_logistic_effect_holds_up():
+    crabs = load("MASS/crabs").drop(columns="index")
+    result = stepwise("sex ~ .", crabs, family="binomial")
+    assert result.evidence.pvalue["RW"] > 1e-4 > 1e-10 > result.evidence.adjusted_pvalue["RW"]
+
+
+def test_a_panels_unit_may_be_a_plain_factor():
+    frame = load("gapminder/gapminder")
+    plain, absorbed = (stepwise(f"lifeExp ~ year + pop {sign} country", frame) for sign in "+|")
+    assert plain.r2_check.cv_r2 == pytest.approx(absorbed.r2_check.cv_r2)
+    assert "chain forward" in plain.r2_check.method

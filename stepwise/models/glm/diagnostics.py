@@ -98,8 +98,7 @@ def _dispersion(fit: "GLMFit") -> str | None:
     is_binary = rows.design.response.classes is not None
     if family.quasi or is_binary or not family.overdispersed or not fit.df_resid:
         return None
-    counts = rows.counts  # in a table of frequencies, each unit is a row
-    df = counts.total - fit.stats.rank if counts and not counts.has_outcomes else fit.df_resid
+    df = _n_units(fit) - fit.stats.rank
     dispersion = fit.pearson / df
     chance = Tested.of(dispersion * df, df).pvalue[0]
     if dispersion < MAX_DISPERSION or chance > 0.01:
@@ -111,6 +110,14 @@ def _dispersion(fit: "GLMFit") -> str | None:
         f"Overdispersion: the dispersion is {dispersion:.3g}, where the {family.name} family "
         f"assumes 1, so too many terms get in and the intervals are too narrow. Use family={cure}."
     )
+
+
+def _n_units(fit: "GLMFit") -> int:
+    """Weights are frequencies where rows share their predictors, and otherwise exposures."""
+    rows, counts = fit.model.rows, fit.model.rows.counts
+    if counts is None or counts.has_outcomes:
+        return rows.n
+    return counts.total if 2 * len(np.unique(rows.gather(fit.predictor.eta))) <= rows.n else rows.n
 
 
 def _largest_count(of_trials: bool, block: Block) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -18,6 +18,7 @@ from stepwise.formula.evaluation import Evaluation
 from stepwise.formula.expression import Column, Expression, Source
 from stepwise.formula.tokens import quote
 from stepwise.formula.tree import Call, Node, Variable, spell
+from stepwise.phrases import listing
 from stepwise.results.effects.observed import Observed, Spread
 
 Point: TypeAlias = dict[int, int | Floats]  # by variable: a level's code, or a number's columns
@@ -187,6 +188,8 @@ class Linear(Covariate):
 class Transformed(Covariate):
     """A column that the model sees through functions of it, such as `ns(x, 3)` or `x + I(x^2)`."""
 
+    entangled: Sequence[str] = ()  # other variables that read the column too, such as `I(x * z)`
+
     def __init__(self, name: str, numbers: dict[int, Number], observed: Observed) -> None:
         self.name, self.variables = name, list(numbers)
         self._numbers, self._observed = numbers, observed
@@ -205,8 +208,9 @@ class Transformed(Covariate):
             return self._slope.changes(amount)
         low, median, high = self.spread.quartiles
         lower, upper = self.at(np.array([median, median + amount] if amount else [low, high]))
+        held = f" (holding {listing(self.entangled)} fixed)" * bool(self.entangled)
         changes = [
-            Change(f": {upper.words} vs {lower.words}", [(1, upper.point), (-1, lower.point)])
+            Change(f": {upper.words} vs {lower.words}{held}", [(1, upper.point), (-1, lower.point)])
         ]
         if all(number.median is not None for number in self._numbers.values()):
             gap: Point = {at: np.append(n.median, 1.0) for at, n in self._numbers.items()}  # type: ignore[arg-type]
@@ -287,5 +291,8 @@ def find_covariates(
     for name, numbers in by_column.items():
         is_plain = all(isinstance(number.source, Column) for number in numbers.values())
         if not is_plain and observed.has(name):
-            found |= dict.fromkeys(numbers, Transformed(name, numbers, observed))
+            curve, others = Transformed(name, numbers, observed), found.keys() - numbers.keys()
+            sources = (layout.variables[at].source for at in sorted(others))
+            curve.entangled = [source.label for source in sources if name in source.columns]
+            found |= dict.fromkeys(numbers, curve)
     return found
