@@ -13,7 +13,7 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
 from stepwise.data.design import Design
-from stepwise.inference.effective_units import Columns, by_row
+from stepwise.inference.effective_units import Columns
 from stepwise.inference.tests import with_last
 from stepwise.inference.type_two import TypeTwo
 from stepwise.models.estimates import Estimates, Factored
@@ -35,16 +35,14 @@ class Rechecked(TypeTwo):
         """Near separation a Wald statistic shrinks as the effect grows (Hauck and Donner 1977).
         Half the likelihood ratio is safe there, at the price of a refit."""
         fit, first = self.fit, self.pvalue(terms)
-        has_ratio = self._is_classical and fit.model.kind.can("lr") and not self.needs_refit(terms)
-        is_strong = fit.stats.deviance < fit.null_deviance / 2 and _is_bounded(
-            fit.model.rows.design
+        is_strong = (
+            _is_bounded(fit.model.rows.design) and fit.stats.deviance < fit.null_deviance / 2
         )
-        if not (has_ratio and is_strong and first > 1e-4):
+        if not (is_strong and self._has_ratio and first > 1e-4) or self.needs_refit(terms):
             return first
         ratio = self._likelihood_ratio(terms, self._above(terms))
-        return float(
-            np.fmin(first, Tested.of(ratio.chi2 / 2, ratio.df, ratio.df_resid).pvalue.item())
-        )
+        halved = Tested.of(ratio.chi2 / 2, ratio.df, ratio.df_resid)
+        return float(np.fmin(first, halved.pvalue.item()))
 
     def _second(self, terms: Collection[int]) -> Tested | None:
         model, above = self.fit.model, self._above(terms)
@@ -59,33 +57,36 @@ class Rechecked(TypeTwo):
             return self._on_normal_scores(terms, above)
         # On a handful of rows even this is liberal, about as a z is in place of a t.
         ratio = self._likelihood_ratio(terms, above)
-        return Tested.of(
-            ratio.chi2, ratio.df, np.minimum(ratio.df_resid, 10 * ratio.df * min(sizes))
-        )
+        df_resid = np.minimum(ratio.df_resid, 10 * ratio.df * min(sizes))
+        return Tested.of(ratio.chi2, ratio.df, df_resid)
 
     @cached_property
     def _thin(self) -> dict[int, float]:
         """The terms with a coefficient that rests on too few rows or events, and how few."""
-        fit, rows = self.fit, self.fit.model.rows
-        design, own = rows.design, fit.estimates
-        has_effects = any(grouping.role != "strata" for grouping in design.groupings)
-        if (
-            has_effects
-            or _is_bounded(design)
-            or len(rows.copies) > 1
-            or not isinstance(own.vcov, Factored)
-        ):
+        if not (least := self._enough_rows()):
             return {}
-        if not fit.predictor.has_normal_errors:
-            least = _FEW_ROWS * (self._is_classical and fit.model.kind.can("lr"))
-        elif design.layout.intercept and (kurtosis := self._kurtosis()) > 4 * (24 / rows.n) ** 0.5:
-            least = 1 / (_KURTOSIS / kurtosis + 3 / rows.n)  # a normal column rests on n / 3
-        else:
-            return {}
-        sizes = by_row(fit, rows.counts is not None)[1][-len(own.columns) :]
-        sizes = (sizes * fit.model.sample_size / rows.n).clip(min=1)
-        pairs = zip(sizes.tolist(), fit.model.layout.owners[own.columns].tolist(), strict=True)
+        model, columns = self.fit.model, self.fit.estimates.columns
+        measure = partial(self._columns.concentration, model.rows.counts is not None)
+        sizes = model.sample_size / model.rows.n / model.rows.sum(measure)[-len(columns) :]
+        pairs = zip(sizes.clip(min=1).tolist(), model.layout.owners[columns].tolist(), strict=True)
         return {term: size for size, term in sorted(pairs, reverse=True) if size < least}
+
+    def _enough_rows(self) -> float:
+        """For a coefficient's first test, under these errors. Zero where there is no second."""
+        fit, rows = self.fit, self.fit.model.rows
+        design, is_dense = rows.design, isinstance(fit.estimates.vcov, Factored)
+        has_effects = any(grouping.role != "strata" for grouping in design.groupings)
+        if has_effects or _is_bounded(design) or len(rows.copies) > 1 or not is_dense:
+            return 0.0
+        if not fit.predictor.has_normal_errors:
+            return _FEW_ROWS * self._has_ratio
+        if design.layout.intercept and (kurtosis := self._kurtosis()) > 4 * (24 / rows.n) ** 0.5:
+            return 1 / (_KURTOSIS / kurtosis + 3 / rows.n)  # a normal column rests on n / 3
+        return 0.0
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.fit)
 
     def _kurtosis(self) -> float:
         """Of the residuals, beyond the normal's."""
@@ -98,19 +99,17 @@ class Rechecked(TypeTwo):
         from scipy.special import ndtri
 
         larger, rows = with_last(self._without(above), terms), self.fit.model.rows
-        null, columns = (
-            self._without({*terms, *above}).predictor,
-            Columns(larger),
-        )
+        null = self._without({*terms, *above}).predictor
+        columns = self._columns if larger is self.fit else Columns(larger)
         values, counts = np.unique(rows.gather(partial(_residuals, null)), return_counts=True)
         scores = ndtri((counts.cumsum() - counts / 2) / rows.n)
-        products = rows.sum(partial(_products, null, values, scores, columns))
+        steps = np.diff(np.floor(256 * scores), prepend=-np.inf) > 0  # a short table is quicker
+        products = rows.sum(partial(_products, null, values[steps], scores[steps], columns))
         fitted, df = columns.whitener @ products, max(rows.n - len(products), 1)
         spread = np.sqrt(max(counts @ scores**2 - fitted @ fitted, 1e-9) / df)
         beta, vcov = fitted @ columns.whitener, Factored(columns.whitener * spread)
-        return Estimates(larger.model.layout, larger.terms, columns.columns, beta, vcov, df).wald(
-            terms
-        )
+        of_scores = Estimates(larger.model.layout, larger.terms, columns.columns, beta, vcov, df)
+        return of_scores.wald(terms)
 
 
 def _is_bounded(design: Design) -> bool:
@@ -130,5 +129,5 @@ def _even_moments(predictor: Predictor, unit: float, block: Block) -> Floats:
 def _products(
     null: Predictor, values: Floats, scores: Floats, columns: Columns, block: Block
 ) -> Floats:
-    own = scores[values.searchsorted(_residuals(null, block)).clip(max=len(values) - 1)]
+    own = scores[(values.searchsorted(_residuals(null, block), "right") - 1).clip(min=0)]
     return block.x(columns.columns) @ (own if block.weights is None else own * block.weights**0.5)

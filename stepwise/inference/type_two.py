@@ -25,6 +25,7 @@ class TypeTwo:
     ) -> None:
         """`separated` are the terms that Wald tests cannot serve."""
         self.fit, self._covariance, self._is_classical = fit, covariance, is_classical
+        self._has_ratio = is_classical and fit.model.kind.can("lr")
         self._dependants = dependants
         self._separated = set(separated)
 
@@ -37,8 +38,7 @@ class TypeTwo:
         return test(terms, self._above(terms))
 
     def needs_refit(self, terms: Collection[int]) -> bool:
-        has_ratio = self._is_classical and self.fit.model.kind.can("lr")
-        return has_ratio and not self._separated.isdisjoint(terms)
+        return self._has_ratio and not self._separated.isdisjoint(terms)
 
     def pvalue(self, terms: Collection[int]) -> float:
         """It is 1 for terms that add nothing to the others."""
