@@ -96,6 +96,31 @@ def many_levels(random):
     )
 
 
+def small_cells(n_levels, family, truth, shift=0.0, **options):
+    """A noise factor whose levels are of very unequal sizes, and five rows on average."""
+
+    def draw(random):
+        formula, frame, given = plain(5 * n_levels, 7, 0.15, family, shift, truth=truth)(random)
+        shares = random.lognormal(sigma=1.5, size=n_levels)
+        frame["f"] = pd.Categorical(random.choice(n_levels, len(frame), p=shares / shares.sum()))
+        return formula, frame, given | {"criterion": "pvalue", **options}
+
+    return draw
+
+
+def skewed_panel(formula, **options):
+    """Noise that changes within few groups."""
+
+    def draw(random):
+        g = np.arange(60).repeat(5)
+        flags = (random.random((300, 20)) < 0.02) ^ (random.random((60, 20)) < 0.5)[g]
+        frame = columns(random, 300, 7).join(pd.DataFrame(flags * 1).add_prefix("flag"))
+        y = signal(frame, 0.5) + random.standard_normal(60)[g] + random.lognormal(size=300)
+        return formula, frame.assign(g=g, y=y).sample(frac=1, random_state=0), options
+
+    return draw
+
+
 def interactions(random):
     _, frame, options = plain(150, 7, 0.35)(random)
     return "y ~ .^2", frame, options
@@ -179,9 +204,12 @@ SETTINGS = {
     "Poisson, 150 × 20": plain(150, 20, 0.3, "poisson"),
     "Poisson, rare flags": rare_flags(plain(300, 7, 0.3, "poisson", -1), 0.015),
     "Poisson, overdispersed": plain(150, 20, 0.35, "poisson", 1, truth="negbin"),
+    "Poisson, overdispersed, a factor of 100 levels": small_cells(100, "poisson", "negbin", 1),
+    "Poisson, overdispersed, a factor of 400 levels": small_cells(400, "poisson", "negbin", 1),
     "negative binomial, 150 × 12": plain(150, 12, 0.35, "negbin", 1),
     "gamma, 100 × 12": plain(100, 12, 0.25, "gamma", link="log"),
     "gamma, rare flags": rare_flags(plain(300, 7, 0.15, "gamma", link="log"), 0.015),
+    "gamma, a factor of 400 levels": small_cells(400, "gamma", "gamma", link="log"),
     "inverse Gaussian, 100 × 12": plain(100, 12, 0.2, "inverse_gaussian", link="log"),
     "Tweedie, 150 × 12": plain(150, 12, 0.35, "tweedie"),
     "ordinal, 150 × 15": plain(150, 15, 0.7, "ordinal"),
@@ -197,7 +225,10 @@ SETTINGS = {
     "clustered logistic, 60 groups of 5": panel(60, 5, 0.7, "binomial", groups="g"),
     "absorbed, 40 groups of 5": panel(40, 5, 0.35, formula="y ~ . | g"),
     "absorbed and clustered": panel(40, 5, 0.35, formula="y ~ . | g", groups="g"),
+    "absorbed, lognormal errors, rare changes": skewed_panel("y ~ . | g"),
+    "absorbed and clustered, rare changes": skewed_panel("y ~ . | g", groups="g"),
     "mixed, 25 groups of 6": panel(25, 6, 0.4, formula="y ~ . + (1 | g)"),
+    "mixed, lognormal errors, rare changes": skewed_panel("y ~ . + (1 | g)"),
     "imputed, 5 copies of 150 × 10": imputed,
 }
 

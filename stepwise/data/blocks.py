@@ -90,6 +90,12 @@ class Block:
         """(effects, rows) the grouping's columns, uncentred, with its intercept first."""
         return self.sample.slopes[grouping][:, self.rows]
 
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    def whiten(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * np.sqrt(self.weights)
+
     def linear(self, columns: Ints, beta: Floats) -> Floats:
         """`beta @ self.x(columns)`, without building any factor's columns. No offset."""
         rows = self.rows

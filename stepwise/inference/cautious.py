@@ -11,9 +11,10 @@ import numpy as np
 
 from stepwise.arrays import Floats, Ints
 from stepwise.inference.covariances import HC0, HC1, HC3, Clustered, NeweyWest
-from stepwise.inference.effective_units import by_cluster, by_row
+from stepwise.inference.effective_units import Units, by_cluster, by_row
 from stepwise.models.base import Fit
 from stepwise.models.estimates import Covariance, Estimates, Factored, Vcov
+from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.tails import Tested
 
 _LEAST_DF, _MOST_DF = 0.05, 1e10
@@ -28,32 +29,33 @@ class Cautious(Covariance):
         chosen, kind, own = self.chosen, fit.model.kind, fit.estimates
         if not (own.owners >= 0).any():
             return chosen.estimates(fit)
-        if not isinstance(own.vcov, Factored):  # a factor too big to write out
-            is_biased = chosen.is_classical and not kind.has_scale
-            return _for_many_levels(fit) if is_biased else chosen.estimates(fit)
         if isinstance(chosen, Clustered | NeweyWest):
-            return _corrected(chosen.estimates(fit), *by_cluster(fit, chosen))
+            return _corrected(chosen.estimates(fit), by_cluster(fit, chosen))
         if not chosen.is_classical:
             return _rowwise(fit, trusts_counts=False)
-        if fit.predictor.has_normal_errors or not (kind.can("sandwich") and kind.can("rowwise")):
+        if fit.is_linear or not (kind.can("sandwich") and kind.can("rowwise")):
             return own
+        if not isinstance(own.vcov, Factored):  # a factor too big to write out
+            return _for_many_levels(fit)
         return _pooled(fit, own.vcov) if _is_small_table(fit) else _checked(fit, own.vcov)
 
 
 def _for_many_levels(fit: Fit) -> Estimates:
     """With few rows for each parameter, maximum likelihood overstates every effect by about the
-    rows over those that are spare, and its variance by less."""
+    rows over those that are spare, and its variance by less. Overdispersion comes on top."""
+    assert isinstance(fit, FamilyFit)
     own, n_units = fit.estimates, HC0(trusts_counts=True).n_units(fit.model.rows)
-    seen = max(n_units - fit.stats.rank, 1) / n_units
-    vcov = Biased(own.vcov, np.full(len(own.values), seen))
-    return replace(own.with_vcov(vcov, np.inf), scale=1 / seen)
+    effect = 1.0
+    if not fit.model.kind.has_scale:
+        dispersion = max(fit.pearson / fit.df_resid, 1) if fit.df_resid else 1
+        effect = dispersion * n_units / max(n_units - fit.stats.rank, 1)
+    vcov = Biased(own.vcov, np.full(len(own.values), 1 / effect))
+    return replace(own.with_vcov(vcov, own.df_resid), scale=own.scale * effect)
 
 
 def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:
     covariance = (HC3 if fit.model.kind.can("leverage") else HC1)(trusts_counts)
-    return _corrected(
-        covariance.estimates(fit), *by_row(fit, covariance.is_counted(fit.model.rows))
-    )
+    return _corrected(covariance.estimates(fit), by_row(fit, covariance.is_counted(fit.model.rows)))
 
 
 def _is_small_table(fit: Fit) -> bool:
@@ -94,9 +96,11 @@ def _checked(fit: Fit, classical: Factored) -> Estimates:
     return replace(own.with_vcov(vcov, df), scale=own.scale * effect)
 
 
-def _corrected(estimates: Estimates, seen: Floats, df: Floats) -> Estimates:
-    """Both are by column, after one for the intercept, which serves for cutpoints too."""
-    columns = np.arange(len(df) - len(estimates.columns), len(df)).repeat(len(estimates.equations))
+def _corrected(estimates: Estimates, units: Units) -> Estimates:
+    """The constant's figures serve for cutpoints. The levels of a big factor have none."""
+    seen, df = np.ones(estimates.layout.size), np.full(estimates.layout.size, np.inf)
+    seen[units.columns], df[units.columns] = units.seen, units.df
+    columns = estimates.columns.repeat(len(estimates.equations))
     at = np.append(np.zeros(len(estimates.cutpoints), int), columns)
     df = np.minimum(df[at], estimates.df_resid).clip(min=_LEAST_DF)
     return FewUnits(**vars(estimates.with_vcov(Biased(estimates.vcov, seen[at]), df)))

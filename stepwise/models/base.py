@@ -4,8 +4,8 @@ A model needs only `fit`, and its fits a `predictor` and `estimates`. Everything
 default by plain refits, which a fast path may replace.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -45,6 +45,7 @@ class Fit:
 
     converged = True
     perfect = False  # whether it fits to the precision of the data
+    is_linear = False  # whether its estimates are linear in the response; if so, give `shift`
 
     def __init__(self, model: "Model", terms: Terms, stats: Statistics) -> None:
         self.model, self.terms, self.stats = model, terms, stats
@@ -56,6 +57,11 @@ class Fit:
     def core(self) -> "Fit":
         """The fit to all the rows, under any cross-validation."""
         return self
+
+    @property
+    def by_copy(self) -> Sequence["Fit"]:
+        """The fit to each of `rows.copies`."""
+        return [self]
 
     @property
     def aliased_terms(self) -> Ints:
@@ -84,6 +90,16 @@ class Fit:
         raise NotImplementedError
 
     def hatvalues(self) -> ByRow:
+        raise NotImplementedError
+
+    def regressors(self) -> tuple[Ints, ByRow]:
+        """The columns that are written out, and their values less what the others explain."""
+        columns = self.estimates.columns
+        columns = columns if self.estimates.has_intercept else np.append(0, columns)
+        return columns, partial(_centred, columns)
+
+    def shift(self, change: ByRow) -> Floats:
+        """(parameters,) how far the estimates would move if the response changed by this."""
         raise NotImplementedError
 
     def clustered_rank(self) -> int:
@@ -269,6 +285,10 @@ class Model(Generic[F]):
         from stepwise.models.ols.vif import Collinearity
 
         return Collinearity(self.kind, self.rows)
+
+
+def _centred(columns: Ints, block: Block) -> Floats:
+    return block.x(columns)
 
 
 def is_wide(rows: Rows) -> bool:

@@ -30,6 +30,7 @@ from stepwise.validation.evidence_tests import (
     FullModel,
     by_splitting,
     room_for_parameters,
+    untested_terms,
 )
 from stepwise.validation.held_out import HeldOut
 from stepwise.validation.order import RowOrder
@@ -141,10 +142,7 @@ class Evidence:
 
     @cached_property
     def _untested(self) -> list[int]:
-        """The terms for which the covariance has no Wald test."""
-        return [
-            t for t, each in self._fitted.items() if each.df[0] > 1 and np.isnan(each.pvalue[0])
-        ]
+        return untested_terms(self._fit, self._covariance)
 
     def _pvalue(self, terms: Terms) -> float:
         is_unknown = self.reason or (len(terms) == 1 and terms[0] in self._untested)

@@ -9,12 +9,12 @@ import numpy as np
 from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
 from stepwise.data.rows import Rows
-from stepwise.inference.cautious import Cautious
 from stepwise.inference.inheritance import Group, inherit
 from stepwise.inference.second_tests import Rechecked
 from stepwise.inference.shortcuts import Screen
 from stepwise.inference.tests import Score, Tests, resolve_tests
 from stepwise.inference.type_two import TypeTwo, separated_terms
+from stepwise.models.absorbed.choice import wide_terms
 from stepwise.models.base import Fit, Model
 from stepwise.models.estimates import Covariance
 from stepwise.models.moves import Moves, Terms
@@ -41,9 +41,10 @@ class FullModel:
             fit = fit.model.final(fit, fit.terms)  # with a penalty, if the model has one
         self.fit, self._keep = fit, plan.scope.keep
         context = is_classical, plan.scope.dependants, separated
-        self.tests = Rechecked(fit, plan.kind.covariance(Cautious(covariance)), *context)
+        self.tests = Rechecked(fit, covariance, *context)
         plain = plan.kind.covariance(covariance)
         self._planned = TypeTwo(fit, plain, *context)
+        self._untested = untested_terms(fit, covariance)
 
     @property
     def is_sound(self) -> bool:
@@ -57,6 +58,8 @@ class FullModel:
 
         def pvalue(group: Group) -> float:
             terms = inside.intersection(group.terms)
+            if not terms.isdisjoint(self._untested):
+                return 1.0
             if not terms.isdisjoint(wanted):
                 return self.tests.sharper_pvalue(terms)
             # A larger p-value is always valid, so no refit is spent on these.
@@ -64,6 +67,12 @@ class FullModel:
 
         kept = {(term,): self._planned.pvalue([term]) for term in self._keep}
         return inherit(held, pvalue) | kept
+
+
+def untested_terms(fit: Fit, covariance: Covariance) -> list[int]:
+    """A sandwich takes the levels of a big factor for precise wherever they have few rows."""
+    wide = [] if covariance.is_classical else wide_terms(fit.model.layout)
+    return [term for term in wide if term in fit.terms]
 
 
 def room_for_parameters(model: Model) -> float:

@@ -1,12 +1,9 @@
 """Noise that could pass for evidence: rare skewed rows, series in panels, outliers and copies."""
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from samples import load
-from scipy.stats import norm, rankdata
 from sklearn.model_selection import KFold
 
 from stepwise import StepwiseError, compare, glm, lasso, lm, stepwise
@@ -18,55 +15,8 @@ def normal(random, n, p):
     return pd.DataFrame(random.normal(size=(n, p))).add_prefix("x")
 
 
-def flags(random, n=300, p=15):
-    return pd.DataFrame((random.random((n, p)) < 0.015) * 1).add_prefix("x")
-
-
 def text(result):
     return " ".join(str(result).split())
-
-
-def false_alarms(fit, samples):
-    tables = (fit(np.random.default_rng(seed)).evidence for seed in range(samples))
-    return sum((table.adjusted_pvalue < 0.05).any() for table in tables)
-
-
-def test_rare_flags_do_not_hold_up_on_skewed_noise():
-    def linear(random):
-        return stepwise("y ~ .", flags(random).assign(y=random.lognormal(size=300)), "forward")
-
-    def cox(random):
-        frame = flags(random).assign(t=random.exponential(size=300), e=random.random(300) < 0.6)
-        return stepwise("Surv(t, e) ~ .", frame, "forward")
-
-    assert false_alarms(linear, 100) <= 9
-    assert false_alarms(cox, 60) <= 6
-
-
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_a_rare_flags_second_test_is_the_f_test_of_normal_scores(is_weighted):
-    random = np.random.default_rng(0)
-    frame = normal(random, 400, 2).assign(flag=(np.arange(400) < 4) * 1.0)
-    frame["w"] = random.uniform(0.5, 2, 400) if is_weighted else 1.0
-    frame["y"] = frame.x0 + 12 * frame.flag + random.lognormal(size=400)
-    null = smf.wls("y ~ x0 + x1", frame, weights=frame.w).fit()
-    frame["z"] = norm.ppf((rankdata(null.wresid) - 0.5) / 400) / frame.w**0.5
-    expected = smf.wls("z ~ x0 + x1 + flag", frame, weights=frame.w).fit().pvalues["flag"]
-    for data in (frame, dd.from_pandas(frame, npartitions=3)):
-        result = stepwise("y ~ x0 + x1 + flag", data, keep=["x0", "x1"], weights="w")
-        assert result.evidence.adjusted_pvalue["flag"] == pytest.approx(expected, rel=1e-6)
-        assert result.evidence.pvalue["flag"] < expected < 1e-4
-
-
-def test_a_noise_factor_of_many_sparse_levels_does_not_hold_up():
-    def logistic(random):
-        frame = {
-            "f": pd.Categorical(random.integers(250, size=1200)),
-            "y": random.integers(2, size=1200),
-        }
-        return stepwise("y ~ f", frame, criterion="pvalue", family="binomial")
-
-    assert false_alarms(logistic, 12) <= 1
 
 
 def walks(random, n_series=6):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from stepwise.arrays import Floats
+from stepwise.arrays import Floats, Ints
 from stepwise.data.blocks import Block
 from stepwise.errors import StepwiseError
 from stepwise.models.absorbed.covariance import Partitioned
@@ -73,6 +73,10 @@ class AbsorbedFit(FamilyFit):
 
     def hatvalues(self) -> ByRow:
         return partial(_hatvalues, self.predictor, self.inverse)
+
+    def regressors(self) -> tuple[Ints, ByRow]:
+        inverse = self.ordered.inverse
+        return inverse.columns, inverse.within
 
     def clustered_rank(self) -> int:
         return self.stats.rank - self.least_squares.model.nested_levels

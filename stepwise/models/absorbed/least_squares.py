@@ -25,7 +25,7 @@ from stepwise.models.absorbed.inflation import AbsorbedCollinearity
 from stepwise.models.absorbed.sizing import BUDGET, block_rows, level_cells, refuse_too_many_levels
 from stepwise.models.absorbed.unseen import fill_unseen
 from stepwise.models.absorbed.within import Within
-from stepwise.models.base import Fit, Model
+from stepwise.models.base import ByRow, Fit, Model
 from stepwise.models.glm.predictor import GLMPredictor
 from stepwise.models.kind import Kind
 from stepwise.models.moves import Candidates, Moves, Statistics, Terms
@@ -98,6 +98,11 @@ class AbsorbedLeastSquaresFit(AbsorbedFit, LeastSquaresFit):
         within, columns = self.within, self.qr.columns
         narrow = self.model.narrow[columns], within.gamma[columns], self.inner.unscaled.factor
         return Partitioned(within.sparse, within.products, within.floors, within.solver, *narrow)
+
+    def shift(self, change: ByRow) -> Floats:
+        inverse = self.ordered.inverse
+        narrow, levels = inverse.solve(*self.model.rows.sum(partial(_products, inverse, change)))
+        return np.append(narrow, levels[:, inverse.shown])
 
     def aliases(self) -> Aliases | None:
         return aliasing.aliases(self)
@@ -224,6 +229,11 @@ class AbsorbedLeastSquares(LeastSquares):
             return []
         empty, terms = self.fit(()), np.flatnonzero(self.layout.widths)
         return terms[self.ranks(empty, Moves(additions=terms)) == empty.stats.rank].tolist()
+
+
+def _products(inverse: Partitioned, change: ByRow, block: Block) -> list[Floats]:
+    values = block.weighted(change(block))[None]
+    return [values @ block.x(inverse.columns).T, inverse.sparse.sums(block, values)]
 
 
 def _moments(sparse: SparseColumns, block: Block) -> Floats:

@@ -37,6 +37,10 @@ class ImputedFit(Fit):
         return Statistics(len(self.terms), rank, deviance, np.nan)
 
     @property
+    def by_copy(self) -> Sequence[Fit]:
+        return self.copies
+
+    @property
     def converged(self) -> bool:  # type: ignore[override]
         return all(copy.converged for copy in self.copies)
 

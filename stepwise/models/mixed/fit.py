@@ -39,6 +39,7 @@ class MixedFit(Fit):
     """Both fits are lazy. Each starts from `starts[reml]`, a neighbouring model's theta."""
 
     model: "MixedModel"
+    is_linear = True  # at the estimated variances
 
     def __init__(
         self, model: "MixedModel", linear: LeastSquaresFit, starts: dict[bool, Floats] | None = None
@@ -112,6 +113,13 @@ class MixedFit(Fit):
                 "effects allow for the groups and groups= only cuts the folds."
             )
         return partial(_estfun, self.predictor, self.reml.profile.scale)
+
+    def shift(self, change: ByRow) -> Floats:
+        block, profile = self.model.block, self.reml.profile
+        values, factor = change(block), profile.factor @ self._basis
+        products = factor @ (block.x(self.linear.qr.columns) @ block.weighted(values))
+        on_effects = self.model.sums.by_effect(block.whiten(values))
+        return (products - on_effects @ profile.column_effects) @ factor
 
     def aliases(self) -> Aliases | None:
         return self.linear.aliases()

@@ -38,8 +38,10 @@ class Profile:
         self.beta = lower[-1, :-1] @ self.factor - shift[:-1, -1]
         on_effects = on_effects @ inverse.T
         selected = (self.sums.selectors @ on_effects).reshape(-1, *on_effects.shape)
-        # The conditional modes, for the standardised columns.
-        self.effects = marginal.entries @ selected[..., -1] * lower[-1, -1]
+        # The conditional modes, for the standardised columns: had each orthonormal column been
+        # the residual, and as they are.
+        modes = np.tensordot(marginal.entries, selected, 1)
+        self.column_effects, self.effects = modes[:, :-1], modes[:, -1] * lower[-1, -1]
         # By each entry of G, the fall in the orthonormal columns' cross-product.
         self._falls = on_effects.T @ selected
         self.gradient, self.hessian = self._differentiate(marginal, selected)

@@ -100,6 +100,14 @@ class GroupSums:
         size = self.root.size + sum(sets.within.size for sets in self.linked)
         return min(max(10**7 // size, 1), 16)
 
+    def by_effect(self, values: Floats) -> Floats:
+        """(effects,) Z' times one weighted column."""
+        sums = np.zeros(self.n_effects)
+        slopes = ((term.codes, column) for term in self.terms for column in term.columns)
+        for places, (codes, column) in zip(self.places, slopes, strict=True):
+            sums[places] = np.bincount(codes, column * values)
+        return sums
+
     def _orthonormalise(self, terms: list[RandomTerm]) -> sparse.csr_array:
         """Z = basis @ root within each group of the main factor, by Gram and Schmidt's method."""
         codes, z = terms[0].codes, np.concatenate([term.columns for term in terms])

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from stepwise.arrays import Floats, Ints, squares
+from stepwise.data.blocks import Block
 from stepwise.data.new_rows import Aliases
 from stepwise.data.reduction import log_weights
 from stepwise.data.rows import Rows
 from stepwise.families.distributions import GAUSSIAN
-from stepwise.models.base import Fit, Model
+from stepwise.models.base import ByRow, Fit, Model
 from stepwise.models.estimates import Factored
 from stepwise.models.glm.diagnostics import binary_response
 from stepwise.models.glm.fit import FamilyFit
@@ -35,6 +36,7 @@ _FEWEST_TO_PIVOT = 16  # moves
 
 class LeastSquaresFit(FamilyFit):
     model: "LeastSquares"
+    is_linear = True
 
     def __init__(self, model: "LeastSquares", terms: Terms, qr: QR) -> None:
         # Perfect fits must tie, or rounding error would choose among them.
@@ -63,6 +65,11 @@ class LeastSquaresFit(FamilyFit):
     @property
     def unscaled(self) -> Factored:
         return Factored(self.qr.inverse / self.model.reduced.norms[self.qr.columns])
+
+    def shift(self, change: ByRow) -> Floats:
+        products = self.model.rows.sum(partial(_products, self.qr.columns, change))
+        factor = self.unscaled.factor
+        return factor @ products @ factor
 
     def aliases(self) -> Aliases | None:
         qr, reduced = self.qr, self.model.reduced
@@ -94,6 +101,10 @@ class LeastSquaresFit(FamilyFit):
         from stepwise.models.glm.to_statsmodels import least_squares
 
         return least_squares(self)
+
+
+def _products(columns: Ints, change: ByRow, block: Block) -> Floats:
+    return block.x(columns) @ block.weighted(change(block))
 
 
 class LeastSquares(Model[LeastSquaresFit]):
