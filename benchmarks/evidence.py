@@ -151,6 +151,13 @@ def panel(n_groups, size, effect, family="gaussian", formula="y ~ .", uneven=Fal
     return draw
 
 
+def crowded_clusters(random):
+    frame, g = columns(random, 300, 50), np.arange(300) % 50
+    eta = 1 + signal(frame, 0.4) + random.normal(size=300) + random.normal(0, 0.5, 50)[g]
+    frame = frame.assign(g=g, y=respond(random, eta, "poisson"))
+    return "y ~ .", frame, {"family": "poisson", "groups": "g"}
+
+
 def series(n, persistence, effect, **options):
     def draw(random):
         noise = columns(random, 11, n, persistence).to_numpy().T  # each column is a series
@@ -223,6 +230,7 @@ SETTINGS = {
     "clustered, 15 groups of 20": panel(15, 20, 0.4, groups="g"),
     "clustered, 50 uneven groups": panel(50, 8, 0.35, uneven=True, groups="g"),
     "clustered logistic, 60 groups of 5": panel(60, 5, 0.7, "binomial", groups="g"),
+    "clustered Poisson, overdispersed, 300 × 50": crowded_clusters,
     "absorbed, 40 groups of 5": panel(40, 5, 0.35, formula="y ~ . | g"),
     "absorbed and clustered": panel(40, 5, 0.35, formula="y ~ . | g", groups="g"),
     "absorbed, lognormal errors, rare changes": skewed_panel("y ~ . | g"),

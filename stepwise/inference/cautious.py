@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stepwise.arrays import Floats, Ints
-from stepwise.inference.covariances import HC0, HC1, HC3, Clustered, NeweyWest
+from stepwise.inference.covariances import HC0, HC1, HC2, HC3, Clustered, NeweyWest
 from stepwise.inference.effective_units import Units, by_cluster, by_row
 from stepwise.models.base import Fit
 from stepwise.models.estimates import Covariance, Estimates, Factored, Vcov
-from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.tails import Tested
 
 _LEAST_DF, _MOST_DF = 0.05, 1e10
@@ -30,7 +29,9 @@ class Cautious(Covariance):
         if not (own.owners >= 0).any():
             return chosen.estimates(fit)
         if isinstance(chosen, Clustered | NeweyWest):
-            return _corrected(chosen.estimates(fit), by_cluster(fit, chosen))
+            units = by_cluster(fit, chosen)
+            units = units._replace(seen=units.seen * _left_in_residuals(fit))
+            return _corrected(chosen.estimates(fit), units)
         if not chosen.is_classical:
             return _rowwise(fit, trusts_counts=False)
         if fit.is_linear or not (kind.can("sandwich") and kind.can("rowwise")):
@@ -43,19 +44,41 @@ class Cautious(Covariance):
 def _for_many_levels(fit: Fit) -> Estimates:
     """With few rows for each parameter, maximum likelihood overstates every effect by about the
     rows over those that are spare, and its variance by less. Overdispersion comes on top."""
-    assert isinstance(fit, FamilyFit)
     own, n_units = fit.estimates, HC0(trusts_counts=True).n_units(fit.model.rows)
-    effect = 1.0
-    if not fit.model.kind.has_scale:
-        dispersion = max(fit.pearson / fit.df_resid, 1) if fit.df_resid else 1
-        effect = dispersion * n_units / max(n_units - fit.stats.rank, 1)
+    if fit.model.kind.has_scale:
+        return own
+    effect = max(fit.overdispersion, 1) * n_units / max(n_units - fit.stats.rank, 1)
     vcov = Biased(own.vcov, np.full(len(own.values), 1 / effect))
     return replace(own.with_vcov(vcov, own.df_resid), scale=own.scale * effect)
 
 
+def _left_in_residuals(fit: Fit) -> Floats | float:
+    """The share of each variance that survives the fit to single rows. A linear model's sandwich
+    allows for that already. Effects that nest in the clusters take none of it."""
+    model = fit.model
+    if fit.is_linear:
+        return 1.0
+    spare = _spare_share(fit, fit.clustered_rank())
+    if not (model.kind.can("leverage") and isinstance(fit.estimates.vcov, Factored)):
+        return spare**2
+    plain, unbiased = (each().estimates(fit).vcov.std_errors() for each in (HC0, HC2))
+    nested = (fit.stats.rank - fit.clustered_rank()) / model.rows.n
+    with np.errstate(all="ignore"):
+        return spare * np.nan_to_num((plain / unbiased) ** 2 / (1 - nested), nan=1).clip(0.01, 1)
+
+
+def _spare_share(fit: Fit, rank: int) -> float:
+    return max(1 - rank / fit.model.sample_size, 0.1)
+
+
 def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:
-    covariance = (HC3 if fit.model.kind.can("leverage") else HC1)(trusts_counts)
-    return _corrected(covariance.estimates(fit), by_row(fit, covariance.is_counted(fit.model.rows)))
+    """Without hat values, the mean leverage stands in for each row's."""
+    has_leverage = fit.model.kind.can("leverage")
+    covariance = (HC3 if has_leverage else HC1)(trusts_counts)
+    units = by_row(fit, covariance.is_counted(fit.model.rows))
+    if not has_leverage:
+        units = units._replace(seen=units.seen * _spare_share(fit, fit.stats.rank))
+    return _corrected(covariance.estimates(fit), units)
 
 
 def _is_small_table(fit: Fit) -> bool:
@@ -85,7 +108,7 @@ def _checked(fit: Fit, classical: Factored) -> Estimates:
     slopes = own.owners >= 0
     with np.errstate(all="ignore"):
         ratios = np.nan_to_num(robust.std_errors() / classical.std_errors(), nan=1)[slopes]
-    effect = max(float(np.mean(ratios**2)) * size / df, 1)
+    effect = max(float(np.mean(ratios**2)) * size / df, fit.overdispersion, 1)
     # Skewed errors, as where a scale is estimated, need the more careful sandwich.
     is_doubtful = effect > OVERDISPERSED or fit.model.kind.has_scale
     other = _rowwise(fit, trusts_counts=True) if is_doubtful else None

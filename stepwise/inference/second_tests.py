@@ -1,10 +1,8 @@
 """A second test, where a term's first one cannot be trusted in the tail. The larger p-value counts.
 
-- A term that rests on few rows inherits their skew. A linear model then takes a score test on the
-  normal scores of the residuals, and other models of amounts or times take the likelihood ratio.
+- A term that rests on few rows inherits their skew. Where the errors' spread is unknown, it takes a
+  test on the normal scores of the residuals. Models of amounts or times take the likelihood ratio.
 - A likelihood ratio on many sparse cells is too large on average, while the score statistic is not.
-- Many small cells of counts or amounts pick up skew and overdispersion. An F test on the deviances
-  allows for both.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,7 +14,8 @@ import numpy as np
 from stepwise.arrays import Floats
 from stepwise.data.blocks import Block
 from stepwise.data.design import Design
-from stepwise.inference.cautious import Cautious
+from stepwise.inference import normal_scores
+from stepwise.inference.cautious import OVERDISPERSED, Cautious
 from stepwise.inference.effective_units import Columns
 from stepwise.inference.tests import with_last
 from stepwise.inference.type_two import TypeTwo
@@ -58,30 +57,32 @@ class Rechecked(TypeTwo):
         return float(np.fmin(first, halved.pvalue.item()))
 
     def _second_tests(self, terms: Collection[int]) -> Iterator[Tested]:
-        model, above = self.fit.model, self._above(terms)
-        is_refitted, design = self.needs_refit(terms), model.rows.design
-        if len(terms) == 1 and model.layout.widths[min(terms)] >= _MANY_CELLS and self._has_ratio:
-            if is_refitted and model.kind.can("score") and not model.kind.has_scale:
-                yield model.score_test(self._without({*terms, *above}), np.array([*terms]))
-            if not (self.fit.is_linear or _is_bounded(design) or design.times):
-                yield self._on_deviance(terms, above)
-        if is_refitted or not (sizes := [self._thin[term] for term in terms if term in self._thin]):
+        fit, above, is_refitted = self.fit, self._above(terms), self.needs_refit(terms)
+        model, kind = fit.model, fit.model.kind
+        is_sparse = len(terms) == 1 and model.layout.widths[min(terms)] >= _MANY_CELLS
+        if is_refitted and is_sparse and kind.can("score") and not kind.has_scale:
+            yield model.score_test(self._without({*terms, *above}), np.array([*terms]))
+        if fit.perfect or not (sizes := [self._thin[t] for t in terms if t in self._thin]):
             return
-        test = self._on_normal_scores if self.fit.is_linear else self._likelihood_ratio
-        # On a handful of rows even these are liberal, about as a z is in place of a t.
-        tested = test(terms, above)
-        df_resid = np.minimum(tested.df_resid, 10 * tested.df * min(sizes))
-        yield Tested.of(tested.chi2, tested.df, df_resid)
+        if self._takes_scores:
+            test = normal_scores.of_linear_model if fit.is_linear else normal_scores.of_glm
+            larger, null = with_last(self._without(above), terms), self._without({*terms, *above})
+            yield _on_few_rows(test(larger, null, terms), min(sizes))
+        if self._takes_ratio and not is_refitted:
+            yield _on_few_rows(self._likelihood_ratio(terms, above), min(sizes))
 
-    def _on_deviance(self, terms: Collection[int], above: set[int]) -> Tested:
-        """An F test, on the deviance that is left. NaN where too little is, as in a small table."""
-        larger, null = self._without(above).stats, self._without({*terms, *above}).stats
-        df, df_resid = larger.rank - null.rank, self.fit.model.rows.n - larger.rank
-        if df_resid < df:
-            return Tested.of(np.nan, df)
-        has_scale = self.fit.model.kind.has_scale
-        fall = null.deviance - larger.deviance if has_scale else null.minus2ll - larger.minus2ll
-        return Tested.of(fall * df_resid / (larger.deviance or 1e-300), df, df_resid)
+    @cached_property
+    def _takes_scores(self) -> bool:
+        """With few spare rows, as in a small table, no order of the residuals is surprising."""
+        fit, model = self.fit, self.fit.model
+        has_room = model.rows.n - fit.stats.rank >= _FEW_ROWS
+        return has_room and (model.kind.has_scale or fit.overdispersion > OVERDISPERSED)
+
+    @property
+    def _takes_ratio(self) -> bool:
+        return self._has_ratio and not (
+            self.fit.is_linear or _is_bounded(self.fit.model.rows.design)
+        )
 
     @cached_property
     def _thin(self) -> dict[int, float]:
@@ -94,16 +95,14 @@ class Rechecked(TypeTwo):
         owners = model.layout.owners[columns.columns].tolist()
         pairs = zip(sizes.clip(min=1).tolist(), owners, strict=True)
         thin = {term: size for size, term in sorted(pairs, reverse=True) if size < least}
-        many_levels = set(self.fit.terms).difference(owners) if self.fit.is_linear else ()
+        many_levels = set(self.fit.terms).difference(owners) if self._takes_scores else ()
         return thin | dict.fromkeys(many_levels, 1.0)
 
     def _enough_rows(self) -> float:
         """For a coefficient's first test, under these errors. Zero where there is no second."""
         fit, n_rows = self.fit, self.fit.model.rows.n
-        if _is_bounded(fit.model.rows.design):
-            return 0.0
         if not fit.is_linear:
-            return _FEW_ROWS * self._has_ratio
+            return _FEW_ROWS * (self._takes_ratio or self._takes_scores)
         measure = partial(_even_moments, fit.predictor, fit.estimates.scale**0.5 or 1.0)
         second, fourth = fit.model.rows.sum(measure) / n_rows
         if not fourth > second**2 * (3 + 4 * (24 / n_rows) ** 0.5):
@@ -112,39 +111,16 @@ class Rechecked(TypeTwo):
         kurtosis = (fourth / second**2 - 3) / second**2
         return 1 / (_KURTOSIS / kurtosis + 3 / n_rows)  # a normal column rests on n / 3
 
-    def _on_normal_scores(self, terms: Collection[int], above: set[int]) -> Tested:
-        """Without the terms, the residuals could be in any order, and so could their scores."""
-        from scipy.special import ndtri
 
-        larger, null = with_last(self._without(above), terms), self._without({*terms, *above})
-        rows, estimates = larger.model.rows, larger.estimates
-        residuals = rows.gather(partial(_residuals, null.predictor))
-        values, counts = np.unique(residuals, return_counts=True)
-        scores = ndtri((counts.cumsum() - counts / 2) / rows.n)
-        steps = np.diff(np.floor(256 * scores), prepend=-np.inf) > 0  # a short table is quicker
-        spread = residuals.std() / (np.sqrt(counts @ scores**2 / rows.n) or 1.0)
-        table = values[steps], residuals.mean() + spread * scores[steps]
-        beta = estimates.values + larger.shift(partial(_to_scores, null.predictor, *table))
-        at = estimates.parameters_of(terms)
-        chi2, df = estimates.vcov.wald(at, beta[at])
-        return Tested.of(chi2 * estimates.scale / null.estimates.scale, df)
+def _on_few_rows(tested: Tested, n_rows: float) -> Tested:
+    """There even a second test is liberal, about as a z is in place of a t."""
+    return Tested.of(tested.chi2, tested.df, np.minimum(tested.df_resid, 10 * tested.df * n_rows))
 
 
 def _is_bounded(design: Design) -> bool:
     return design.response.is_share or design.response.classes is not None
 
 
-def _residuals(predictor: Predictor, block: Block) -> Floats:
-    return block.whiten(block.y - predictor.predict(block))
-
-
 def _even_moments(predictor: Predictor, unit: float, block: Block) -> Floats:
-    squared = (_residuals(predictor, block) / unit) ** 2
+    squared = block.weighted(((block.y - predictor.predict(block)) / unit) ** 2)
     return np.array([squared.sum(), squared @ squared])
-
-
-def _to_scores(null: Predictor, values: Floats, scores: Floats, block: Block) -> Floats:
-    """The change in the response that turns each residual into its score."""
-    residuals = _residuals(null, block)
-    change = scores[(values.searchsorted(residuals, "right") - 1).clip(min=0)] - residuals
-    return change if block.weights is None else change / np.sqrt(block.weights)

@@ -74,6 +74,11 @@ class Fit:
         return self.model.null_deviance
 
     @property
+    def overdispersion(self) -> float:
+        """The variance of the response, over what a family without a scale takes it to be."""
+        return 1.0
+
+    @property
     def predictor(self) -> Predictor:
         raise NotImplementedError
 

@@ -178,3 +178,33 @@ def test_a_big_factor_gets_no_robust_evidence():
     assert np.isnan(result.evidence.adjusted_pvalue["f"])
     assert result.evidence.adjusted_pvalue["x"] < 1e-9
     assert "f has too many levels for a robust test" in " ".join(str(result).split())
+
+
+def test_nor_on_overdispersed_shares_or_very_skewed_counts():
+    def shares(random):
+        frame = uneven(random, 300, 25).assign(y=random.binomial(20, random.beta(1, 4, 300)))
+        return stepwise("cbind(y, 20 - y) ~ f", frame, family="binomial")
+
+    def counts(random):
+        frame = uneven(random, 300, 25).assign(y=random.poisson(random.lognormal(1, 1, 300)))
+        return stepwise("y ~ f", frame, family="poisson")
+
+    assert false_alarms(shares, 30) <= 3
+    assert false_alarms(counts, 30) <= 3
+
+
+def test_a_real_factor_with_small_levels_still_holds_up():
+    random = np.random.default_rng(0)
+    frame = uneven(random, 600, 25)
+    means = random.lognormal(1, 0.7, 25)[frame.f.astype(int)] * random.lognormal(size=600)
+    result = stepwise("y ~ f + x", frame.assign(y=random.poisson(means)), family="poisson")
+    assert result.evidence.adjusted_pvalue["f"] < 1e-4
+
+
+def test_clustered_errors_allow_for_the_leverage_of_large_counts():
+    def poisson(random):
+        frame = pd.DataFrame(random.normal(size=(240, 40))).add_prefix("x")
+        frame["y"] = random.poisson(random.lognormal(1, 1.2, 240))
+        return stepwise("y ~ .", frame, family="poisson", groups=np.arange(240) % 60)
+
+    assert false_alarms(poisson, 30) <= 3

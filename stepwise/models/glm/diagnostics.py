@@ -93,18 +93,23 @@ def cell_totals(variables: list[int], shape: list[int], weigh: bool, block: Bloc
     ]
 
 
-def _dispersion(fit: "GLMFit") -> str | None:
+def overdispersion(fit: "GLMFit") -> float:
+    """Pearson's, or one for a 0/1 outcome such as person-time: its mean fixes its variance."""
     family, rows = fit.predictor.family, fit.model.rows
-    is_binary = rows.design.response.classes is not None
-    if family.quasi or is_binary or not family.overdispersed or not fit.df_resid:
+    if family.has_scale or rows.design.response.classes is not None or not fit.df_resid:
+        return 1.0
+    if rows.sum(partial(_largest_count, family.has_events), max) < 1.5:
+        return 1.0
+    return fit.pearson / (_n_units(fit) - fit.stats.rank)
+
+
+def _dispersion(fit: "GLMFit") -> str | None:
+    family = fit.predictor.family
+    if not family.overdispersed or (dispersion := fit.overdispersion) < MAX_DISPERSION:
         return None
     df = _n_units(fit) - fit.stats.rank
-    dispersion = fit.pearson / df
-    chance = Tested.of(dispersion * df, df).pvalue[0]
-    if dispersion < MAX_DISPERSION or chance > 0.01:
+    if Tested.of(dispersion * df, df).pvalue[0] > 0.01:
         return None
-    if rows.sum(partial(_largest_count, family.has_events), max) < 1.5:
-        return None  # as in person-time data: the mean of a 0/1 outcome fixes its variance
     cure = family.overdispersed
     return (
         f"Overdispersion: the dispersion is {dispersion:.3g}, where the {family.name} family "

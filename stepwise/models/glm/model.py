@@ -12,7 +12,7 @@ from stepwise.errors import StepwiseError
 from stepwise.families.family import Family
 from stepwise.models.estimates import Estimates, Factored
 from stepwise.models.glm.curvature import curvature, derivatives, reach
-from stepwise.models.glm.diagnostics import diagnose
+from stepwise.models.glm.diagnostics import diagnose, overdispersion
 from stepwise.models.glm.fit import FamilyFit
 from stepwise.models.glm.irls import IRLS, Preconditioner, Start, run_together
 from stepwise.models.glm.predictor import GLMPredictor, MeanDeviance
@@ -50,6 +50,10 @@ class GLMFit(FamilyFit, IterativeFit):
     @property
     def null_deviance(self) -> float:
         return self.model.intercept_only(self.predictor.family.fixed())[1]
+
+    @cached_property
+    def overdispersion(self) -> float:
+        return overdispersion(self)
 
     @cached_property
     def unscaled(self) -> Factored:
