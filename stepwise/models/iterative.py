@@ -163,6 +163,9 @@ class Bounded(Candidates):
             self._to_probe = np.isnan(deviance) & self._has_step & model.rows.in_memory
         if model.kind.has_scale:  # an F test needs the larger model's own dispersion
             deviance[n_removals:], self._to_probe[n_removals:] = np.nan, False
+        elif model.rows.in_memory and model.is_convex:
+            # None can beat a perfect fit: that rules out huge terms, and all after a perfect one.
+            deviance[n_removals:] = np.nan_to_num(deviance[n_removals:])
         minus2ll = deviance + (fit.stats.minus2ll - fit.stats.deviance)
         if fit.floors is not None:
             for bounds, floors in zip((deviance, minus2ll), fit.floors, strict=True):
