@@ -11,7 +11,7 @@ demo: $(VENV)/.with-plot
 test: $(VENV)/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/run.py

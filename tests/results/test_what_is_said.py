@@ -79,3 +79,12 @@ def test_whole_rates_beside_exposures_are_no_table_of_frequencies():
     rate = np.round(random.poisson(20 * exposure * random.gamma(50, 1 / 50, 300)) / exposure)
     frame = {"rate": rate, "x": random.normal(size=300)}
     assert "Overdispersion" in glm("rate ~ x", frame, "poisson", weights=exposure).notes[0]
+
+
+def test_overdispersed_trials_are_said_to_flatter_the_folds():
+    random = np.random.default_rng(0)
+    frame = {"x": random.normal(size=200), "y": random.binomial(20, random.beta(1, 4, 200))}
+    assert (
+        "held-out figures are too good" in glm("cbind(y, 20 - y) ~ x", frame, "binomial").notes[0]
+    )
+    assert "held-out" not in glm("y ~ x", frame, "poisson").notes[0]

@@ -110,11 +110,12 @@ def _dispersion(fit: "GLMFit") -> str | None:
     df = _n_units(fit) - fit.stats.rank
     if Tested.of(dispersion * df, df).pvalue[0] > 0.01:
         return None
-    cure = family.overdispersed
+    cure, counts = family.overdispersed, fit.model.rows.counts
+    folds = " Folds share each row's trials, so held-out figures are too good as well."
     return (
         f"Overdispersion: the dispersion is {dispersion:.3g}, where the {family.name} family "
         f"assumes 1, so too many terms get in and the intervals are too narrow. Use family={cure}."
-    )
+    ) + folds * bool(counts and counts.has_outcomes)
 
 
 def _n_units(fit: "GLMFit") -> int:

@@ -56,6 +56,9 @@ def mixed_lm(fit: "MixedFit") -> MixedLMResultsWrapper:
         effects[label] = pd.Series(np.concatenate(values), results._expand_re_names(number))
     # statsmodels would invert the effects' covariance for these, which may be singular.
     results._cache = {"random_effects": effects, "llf": -fit.reml_criterion / 2}
+    # It has no offset, which the response has lost and the fitted values must not.
+    fitted = fit.predictor.eta(block)
+    results._cache |= {"fittedvalues": fitted, "resid": block.y - fitted}
     return MixedLMResultsWrapper(results)
 
 

@@ -218,8 +218,19 @@ def test_the_statsmodels_result_is_what_statsmodels_would_fit(random_part, their
     assert_allclose(ours.params, expected.params, rtol=1e-3)
     assert_allclose(ours.bse, expected.bse, rtol=0.02)
     assert_allclose(ours.fittedvalues, result.predict())
+    assert_allclose(ours.fittedvalues, expected.fittedvalues, atol=0.01)
     assert_allclose(ours.predict(frame[:3]), expected.predict(frame[:3]), rtol=1e-4)
     assert "REML" in str(result.summary())
+
+
+def test_statsmodels_fitted_values_hold_the_offset():
+    frame = grouped()
+    moved = frame.assign(y=frame.y + 5 * frame.item)
+    plain = fit("y ~ a + (1 | g)", frame).model
+    model = fit("y ~ a + offset(5 * item) + (1 | g)", moved).model
+    assert_allclose(model.fittedvalues, plain.fittedvalues + 5 * frame.item, atol=1e-6)
+    assert_allclose(model.resid, plain.resid, atol=1e-6)
+    assert model.fittedvalues.index.equals(frame.index)
 
 
 @pytest.mark.parametrize(
