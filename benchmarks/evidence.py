@@ -87,6 +87,11 @@ def skewed(draw):
     return with_skew
 
 
+def skewed_columns(random):
+    frame = np.exp(1.5 * columns(random, 40, 11))
+    return "y ~ .", frame.assign(y=signal(frame, 0.5) + random.lognormal(size=40)), {}
+
+
 def many_levels(random):
     formula, frame, options = plain(1500, 7, 0.2, "binomial")(random)
     return (
@@ -198,6 +203,7 @@ SETTINGS = {
     "least squares, factors with rare levels": factors(150, 0.35),
     "least squares, lognormal errors, rare flags": skewed(rare_flags(plain(500, 7, 0), 0.02, 30)),
     "least squares, lognormal errors, rare levels": skewed(factors(300, 0)),
+    "least squares, lognormal errors and columns, 40 × 11": skewed_columns,
     "least squares, all pairs of 7 columns": interactions,
     "wide least squares, 100 × 300": plain(100, 300, 0.8, criterion="bic"),
     "wide least squares, neighbours at 0.8": plain(100, 300, 0.8, neighbours=0.8, criterion="bic"),

@@ -90,6 +90,10 @@ class Block:
         """(effects, rows) the grouping's columns, uncentred, with its intercept first."""
         return self.sample.slopes[grouping][:, self.rows]
 
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 

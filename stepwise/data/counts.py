@@ -53,7 +53,7 @@ class Pairing(NamedTuple):
 
 def unit_table(block: Block) -> Floats:
     """A block's part of `Counts.table`, or NaN where a row is no whole number of units."""
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    weights = block.weights_or_ones
     if block.design.response.is_share or block.trials is not None:
         successes = np.round(block.y * weights)  # a share may have been rounded
         table = np.column_stack([weights - successes, successes])

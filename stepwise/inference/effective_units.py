@@ -42,11 +42,11 @@ class Columns:
 
     def concentration(self, is_counted: bool, block: Block) -> Floats:
         shares = self.shares(block)
-        return squares(shares / np.sqrt(_weights(block)) if is_counted else shares)
+        return squares(shares / np.sqrt(block.weights_or_ones) if is_counted else shares)
 
     def by_row(self, block: Block) -> Floats:
         """(2 columns + 1, rows): the shares, the weighted columns and the weights."""
-        return np.vstack([self.shares(block), block.weighted(self.x(block)), _weights(block)])
+        return np.vstack([self.shares(block), block.weighted(self.x(block)), block.weights_or_ones])
 
     def by_cluster(self, block: Block) -> list[ClusterSums]:
         return [ClusterSums.of(block, self.by_row(block))]
@@ -86,7 +86,3 @@ def _largest(x: ByRow, block: Block) -> Floats:
 def _gram(x: ByRow, units: Floats, block: Block) -> Floats:
     whitened = block.whiten(x(block) / units[:, None])
     return whitened @ whitened.T
-
-
-def _weights(block: Block) -> Floats:
-    return np.ones(len(block)) if block.weights is None else block.weights

@@ -61,7 +61,8 @@ class Rechecked(TypeTwo):
         model, kind = fit.model, fit.model.kind
         is_sparse = len(terms) == 1 and model.layout.widths[min(terms)] >= _MANY_CELLS
         if is_refitted and is_sparse and kind.can("score") and not kind.has_scale:
-            yield model.score_test(self._without({*terms, *above}), np.array([*terms]))
+            others = tuple(term for term in fit.terms if term not in {*terms, *above})
+            yield model.score_test(model.fit(others, grows=True), np.array([*terms]))
         if fit.perfect or not (sizes := [self._thin[t] for t in terms if t in self._thin]):
             return
         if self._takes_scores:
@@ -76,7 +77,8 @@ class Rechecked(TypeTwo):
         """With few spare rows, as in a small table, no order of the residuals is surprising."""
         fit, model = self.fit, self.fit.model
         has_room = model.rows.n - fit.stats.rank >= _FEW_ROWS
-        return has_room and (model.kind.has_scale or fit.overdispersion > OVERDISPERSED)
+        is_dispersed = model.kind.has_scale or fit.overdispersion > OVERDISPERSED
+        return fit.is_linear or (has_room and is_dispersed)
 
     @property
     def _takes_ratio(self) -> bool:
@@ -105,7 +107,7 @@ class Rechecked(TypeTwo):
             return _FEW_ROWS * (self._takes_ratio or self._takes_scores)
         measure = partial(_even_moments, fit.predictor, fit.estimates.scale**0.5 or 1.0)
         second, fourth = fit.model.rows.sum(measure) / n_rows
-        if not fourth > second**2 * (3 + 4 * (24 / n_rows) ** 0.5):
+        if not fourth > second**2 * (3 + 2 * (24 / n_rows) ** 0.5):
             return 0.0
         # A residual mixes errors, so the less of their variance it keeps, the more normal it looks.
         kurtosis = (fourth / second**2 - 3) / second**2

@@ -185,7 +185,7 @@ def assess_estimator(predictor: Predictor, rows: Rows, has_probabilities: bool) 
     block, classes = rows.whole("estimator="), rows.design.response.classes
     if classes is None:
         return Predictions.of(GAUSSIAN, rows, predictor.predict)
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    weights = block.weights_or_ones
     sums = {"accuracy": weights @ (predictor.predict(block) == block.y)}
     if not has_probabilities:
         return Means(weights.sum(), sums)

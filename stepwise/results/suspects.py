@@ -65,7 +65,7 @@ def _pearson_squares(fit: FamilyFit, block: Block) -> Floats:
     mu = fit.predictor.predict(block)
     with np.errstate(all="ignore"):
         squares = np.nan_to_num((block.y - mu) ** 2 / fit.predictor.family.variance(mu))
-    return squares if block.weights is None else squares * block.weights
+    return block.weighted(squares)
 
 
 def _numbers(block: Block, variables: list[int]) -> Iterator[tuple[str, Floats]]:

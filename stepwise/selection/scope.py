@@ -62,7 +62,7 @@ class Scope:
             dependants = self.dependants(term, terms)
             return f"needed by {labels[dependants[-1]]}" if dependants else ""
         if not self.offered[term]:
-            return "not in the best subset"
+            return "lies outside the chosen model"
         absent = [labels[low] for low in self.margins.get(term, ()) if low not in terms]
         return f"needs {' and '.join(absent)}" if absent else ""
 

@@ -176,7 +176,7 @@ def _with_rivals(terms: Collection[int], groups: list[Group], model: Model) -> T
 
 def _events(block: Block) -> Floats:
     """The counts of which the least limits what the rows can tell."""
-    weights, design = np.ones(len(block)) if block.weights is None else block.weights, block.design
+    weights, design = block.weights_or_ones, block.design
     if design.times:
         return np.array([np.count_nonzero(block.y)])
     if design.response.classes is not None:  # those outside each class

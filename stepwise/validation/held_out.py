@@ -195,7 +195,7 @@ def _effective_size(rows: Rows) -> float:
 
 
 def _weights_by_outcome(block: Block) -> tuple[Floats, float]:
-    weights, design = np.ones(len(block)) if block.weights is None else block.weights, block.design
+    weights, design = block.weights_or_ones, block.design
     if design.response.classes is not None:
         totals = np.bincount(block.y.astype(int), weights, len(design.response.classes.levels))
     elif design.response.is_share or design.times:

@@ -46,8 +46,7 @@ def _serial_sums(predictor: Predictor, block: Block) -> list[Floats]:
     """Sums of the residuals, and the response's steps up and down: in all, and within the levels of
     each grouping. The few pairs that straddle two blocks are left out."""
     with np.errstate(all="ignore"):
-        residuals = block.y - predictor.mean(block)
-    residuals *= 1 if block.weights is None else np.sqrt(block.weights)
+        residuals = block.whiten(block.y - predictor.mean(block))
     steps, groupings = np.diff(block.y), range(len(block.design.groupings))
     within = [steps[np.diff(block.group_codes(at)) == 0] for at in groupings]
     products = [residuals @ residuals, residuals[1:] @ residuals[:-1]]

@@ -125,7 +125,7 @@ def test_it_finds_what_forward_selection_misses():
     result = stepwise("y ~ .", data, "exhaustive", "bic", max_terms=2)
     assert set(result.terms) == {"x0", "x1"}
     assert "Forward selection misses" in str(result)
-    assert "not in the best subset" in set(result.candidates(1).reason)
+    assert "lies outside the chosen model" in set(result.candidates(1).reason)
 
 
 def test_the_ranking_has_distances_and_akaike_weights():

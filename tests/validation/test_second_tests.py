@@ -208,3 +208,21 @@ def test_clustered_errors_allow_for_the_leverage_of_large_counts():
         return stepwise("y ~ .", frame, family="poisson", groups=np.arange(240) % 60)
 
     assert false_alarms(poisson, 30) <= 3
+
+
+def test_skewed_columns_do_not_hold_up_on_a_small_skewed_sample():
+    def linear(random):
+        frame = pd.DataFrame(random.lognormal(sigma=1.5, size=(40, 11))).add_prefix("x")
+        return stepwise("y ~ .", frame.assign(y=random.lognormal(size=40)), "forward")
+
+    assert false_alarms(linear, 200) <= 20
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial"])
+def test_a_separating_factor_is_tested_beneath_its_interaction(family):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"f": pd.Categorical(np.arange(600) % 12), "x": random.normal(size=600)})
+    eta = random.normal(size=12)[frame.f.astype(int)] - 99 * (frame.f == 3)
+    frame["y"] = np.digitize(eta + random.logistic(size=600), [0, 1][: 1 + (family != "binomial")])
+    result = stepwise("y ~ x * f", frame, "forward", family=family)
+    assert result.evidence.adjusted_pvalue["f"] < 1e-6

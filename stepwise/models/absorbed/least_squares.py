@@ -237,5 +237,5 @@ def _products(inverse: Partitioned, change: ByRow, block: Block) -> list[Floats]
 
 
 def _moments(sparse: SparseColumns, block: Block) -> Floats:
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    weights = block.weights_or_ones
     return np.array([sparse.sums(block, weights[None])[0], sparse.squares(block, weights)])

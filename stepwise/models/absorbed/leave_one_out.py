@@ -34,7 +34,7 @@ class AbsorbedLeaveOneOut(Validated):
         if (alone := slack < _ALONE).any():
             # Its level is unseen without it, so the levels' mean effect stands in.
             effects = sparse.times(block, sparse.levels(fit.solution))
-            weights = np.ones(len(block)) if block.weights is None else block.weights
+            weights = block.weights_or_ones
             whole = weights.sum()
             gaps = (effects - effects @ weights / whole) * whole / (whole - weights)
             errors[alone] = gaps[alone]

@@ -44,7 +44,7 @@ def mnlogit_results(fit: CategoricalFit) -> object:
 def _cases(fit: CategoricalFit) -> tuple[pd.Series, pd.DataFrame, Floats | None]:
     """Neither model takes weights, so a row is repeated as often as its count says."""
     block, design = fit.model.rows.whole("The statsmodels model"), fit.model.rows.design
-    counts = np.ones(len(block)) if block.weights is None else block.weights
+    counts = block.weights_or_ones
     if (counts != counts.round()).any() or counts.sum() > max(MAX_CASES, len(block)):
         raise StepwiseError(
             "statsmodels has no weights for this model, so they must be whole counts that total "

@@ -64,8 +64,7 @@ class FamilyFit(Fit):
         sizes = trials_or_exposures(family.has_events or family.has_scale, block)
         if not family.quasi and (chances := family.chances(block.y, mu, sizes, scale)):
             return mu, quantile_residuals(*chances)
-        squared = family.unit_deviance(block.y, mu) / scale
-        squared *= 1 if block.weights is None else block.weights
+        squared = block.weighted(family.unit_deviance(block.y, mu) / scale)
         return mu, np.sign(block.y - mu) * np.sqrt(np.maximum(squared, 0))
 
 

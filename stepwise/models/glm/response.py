@@ -136,5 +136,5 @@ def describe_event(rows: Rows) -> str:
 
 
 def _events(block: Block) -> list[float]:
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    weights = block.weights_or_ones
     return [float(block.y @ weights), weights.sum()]

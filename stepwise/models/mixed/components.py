@@ -50,7 +50,7 @@ def shares(fit: "MixedFit") -> dict[str, float]:
     Each variance is averaged with the weights, so their scale does not matter.
     """
     block, sums, profile = fit.model.block, fit.model.sums, fit.reml.profile
-    weights, n = np.ones(len(block)) if block.weights is None else block.weights, len(block)
+    weights, n = block.weights_or_ones, len(block)
     eta = block.linear(fit.predictor.columns, fit.predictor.beta)
     fixed = weights @ (eta - np.average(eta, weights=weights)) ** 2 / (n - 1)
     # The standardised columns' cross-product is the identity, times the number of groups.

@@ -126,8 +126,8 @@ class MixedFit(Fit):
 
     def residuals(self) -> tuple[Floats, Floats]:
         block = self.model.block
-        fitted, weights = self.predictor.eta(block), 1 if block.weights is None else block.weights
-        return fitted, (block.y - fitted) * np.sqrt(weights / self.reml.profile.scale)
+        fitted = self.predictor.eta(block)
+        return fitted, block.whiten(block.y - fitted) / self.reml.profile.scale**0.5
 
     def findings(self) -> list[Finding]:
         return components.findings(self)
@@ -169,5 +169,4 @@ class MixedFit(Fit):
 
 
 def _estfun(predictor: MixedPredictor, scale: float, block: Block) -> Floats:
-    weights = 1.0 if block.weights is None else block.weights
-    return block.x(predictor.columns) * ((block.y - predictor.eta(block)) * weights / scale)
+    return block.x(predictor.columns) * block.weighted((block.y - predictor.eta(block)) / scale)

@@ -35,10 +35,9 @@ class MixedModel(Model[MixedFit]):
         refuse_too_large(self.layout, self.layout.size, _COPIES * rows.n)
         self.linear = LeastSquares(kind, rows)
         self.log_weights = log_weights(block)
-        root_weights = 1.0 if block.weights is None else np.sqrt(block.weights)
         terms = [
             RandomTerm.standardise(
-                grouping.spelling, block.group_codes(at), block.slopes(at) * root_weights
+                grouping.spelling, block.group_codes(at), block.whiten(block.slopes(at))
             )
             for at, grouping in enumerate(rows.design.groupings)
         ]

@@ -93,7 +93,7 @@ class ReducedDesign:
             factor = reduce_rows(rows)
             return cls(layout, np.array(factor[:-1], order="C"), factor[-1])
         block = rows.whole("A lazy search")
-        ones = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
+        ones = np.sqrt(block.weights_or_ones)
         return cls(layout, ones[None].copy(), block.target() * ones, block)
 
     @property
