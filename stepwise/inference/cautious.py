@@ -143,7 +143,8 @@ class Biased:
         return self.vcov.std_errors_of(combinations) / np.sqrt(_least(self.seen, combinations))
 
     def covariance_of(self, combinations: Floats) -> Floats:
-        return self.vcov.covariance_of(combinations) / _least(self.seen, combinations).min()
+        seen = _least(self.seen, combinations).min(initial=_MOST_DF)
+        return self.vcov.covariance_of(combinations) / seen
 
     def wald(self, at: Ints, values: Floats) -> tuple[float, int]:
         statistic, df = self.vcov.wald(at, values)

@@ -75,12 +75,14 @@ class Evidence:
     def sentence(self) -> str:
         if self.reason:
             return f"No p-value can allow for the search, because {self.reason}."
+        labels = self._model.layout.labels
+        rest = "".join(
+            f"; {labels[t]} has too many levels for a robust test" for t in self._untested
+        )
         if not self._candidates:
-            return "No term was left to the search, so no p-value is adjusted."
+            return f"No term was left to the search, so no p-value is adjusted{rest}."
         how = f", on {N_SPLITS} splits of the rows because {self._obstacle}" * bool(self._obstacle)
-        rest = "; kept terms are not adjusted" * bool(self._plan.scope.keep)
-        for term in self._untested:
-            rest += f"; {self._model.layout.labels[term]} has too many levels for a robust test"
+        rest = "; kept terms are not adjusted" * bool(self._plan.scope.keep) + rest
         return (
             f"Adjusted p-values allow for the search among {count(len(self._candidates), 'term')}"
             f"{how}: the chance that any noise term gets one below 0.05 is at most 5%{rest}."

@@ -226,3 +226,10 @@ def test_a_separating_factor_is_tested_beneath_its_interaction(family):
     frame["y"] = np.digitize(eta + random.logistic(size=600), [0, 1][: 1 + (family != "binomial")])
     result = stepwise("y ~ x * f", frame, "forward", family=family)
     assert result.evidence.adjusted_pvalue["f"] < 1e-6
+
+
+def test_imputed_copies_are_tested_beneath_an_aliased_interaction():
+    frame = flagged(np.random.default_rng(0), 200).assign(y=lambda d: d.y + 5)[3:]
+    options = {"family": "gamma", "link": "log", "criterion": "pvalue"}
+    result = stepwise("y ~ x * flag", [frame, frame], "forward", **options)
+    assert result.evidence.adjusted_pvalue["x"] < 1e-3
