@@ -33,13 +33,21 @@ class Preconditioner:
     columns: Ints
     matrix: Floats
 
+    @property
+    def rotates(self) -> bool:
+        return self.matrix.ndim == 2
+
     def beta(self, coordinates: Floats) -> Floats:
-        return coordinates * self.matrix if self.matrix.ndim == 1 else coordinates @ self.matrix
+        return coordinates @ self.matrix if self.rotates else coordinates * self.matrix
 
     def apply(self, block: Block) -> tuple[Floats, Floats]:
         """The block's columns in these coordinates, and the scale still owed to them."""
-        x = block.x(self.columns)
-        return (x, self.matrix) if self.matrix.ndim == 1 else (self.matrix @ x, np.ones(len(x)))
+        if not self.rotates:
+            return block.x(self.columns), self.matrix
+        owner, x = block.memo.get("rotated", (None, None))
+        if owner is not self:  # a rotation costs more than the rest of a pass, so the last is kept
+            block.memo["rotated"] = self, (x := self.matrix @ block.x(self.columns))
+        return x.copy(), np.ones(len(x))
 
 
 class Working(NamedTuple):
@@ -157,6 +165,8 @@ def theta_step(family: Family, log_theta: float, score: float, information: floa
 
 
 def run_together(rows: Rows, jobs: Sequence[tuple[IRLS, Iterable[Start]]]) -> list[Optimum]:
+    if rows.in_memory and len(jobs) > 1 and jobs[0][0].preconditioner.rotates:
+        return [run_together(rows, [job])[0] for job in jobs]  # so that each rotates only once
     iterations = [irls.from_starts(starts) for irls, starts in jobs]
     asked, optima = {at: next(iteration) for at, iteration in enumerate(iterations)}, {}
     while asked:

@@ -124,7 +124,7 @@ class GLM(IterativeModel[GLMFit]):
         return GLMCandidates(fit, moves)
 
     def can_step(self, fit: GLMFit) -> bool:
-        return fit.irls.preconditioner.matrix.ndim == 1
+        return not fit.irls.preconditioner.rotates
 
     def one_step(self, fit: GLMFit, moves: Moves, df: Ints, expected: bool = False) -> OneStep:
         current, layout = fit.predictor, self.layout
@@ -290,7 +290,7 @@ class GLM(IterativeModel[GLMFit]):
     def starts(self, irls: IRLS, linear: LeastSquaresFit, warm: Warm) -> Iterator[Start]:
         """Warm starts, least squares on the transformed response, a flat predictor, R's."""
         qr = linear.qr
-        reduced, is_ill = self.linear.reduced, irls.preconditioner.matrix.ndim == 2
+        reduced, is_ill = self.linear.reduced, irls.preconditioner.rotates
         for near, ceiling in () if is_ill else warm:
             yield irls.point(near.on(qr.columns) * reduced.norms[qr.columns], near.family), ceiling
         family = (warm[0][0] if warm else self.null).family
@@ -303,4 +303,4 @@ class GLM(IterativeModel[GLMFit]):
         """The coordinates nearest to the null model."""
         qr, reduced = linear.qr, self.linear.reduced
         flat = qr.inverse @ (reduced.store(qr.columns) @ reduced.ones) * self.null.beta[0]
-        return flat if irls.preconditioner.matrix.ndim == 2 else flat @ qr.inverse
+        return flat if irls.preconditioner.rotates else flat @ qr.inverse
