@@ -68,7 +68,10 @@ def _left_in_residuals(fit: Fit) -> Floats | float:
 
 
 def _spare_share(fit: Fit, rank: int) -> float:
-    return max(1 - rank / fit.model.sample_size, 0.1)
+    """Of the events, or else of the rows: sampling weights may be on any scale."""
+    rows = fit.model.rows
+    size = fit.model.sample_size if rows.design.times else HC0().n_units(rows)
+    return max(1 - rank / size, 0.1)
 
 
 def _rowwise(fit: Fit, trusts_counts: bool) -> Estimates:

@@ -156,7 +156,9 @@ def test_validate_and_compare_predict_a_series_forward():
     assert all("rows look ordered" in text(each) for each in (validation, comparison, shuffled))
 
 
-@pytest.mark.parametrize(("left", "family"), [("Surv(t, e)", "cox"), ("e", "binomial")])
+@pytest.mark.parametrize(
+    ("left", "family"), [("Surv(t, e)", "cox"), ("e", "binomial"), ("I(e + (t < 0.3))", "ordinal")]
+)
 def test_the_scale_of_sampling_weights_does_not_change_the_evidence(left, family):
     random = np.random.default_rng(0)
     frame = normal(random, 300, 1).assign(
