@@ -59,11 +59,8 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     fixed_scale = True
     requirement = "between 0 and 1"
-    has_events, ratio_name, overdispersed = (
-        True,
-        "risk_ratio",
-        "'quasibinomial' with criterion='pvalue'",
-    )
+    has_events, ratio_name = True, "risk_ratio"
+    overdispersed = "'quasibinomial' with criterion='pvalue'"
 
     def outside(self, y: Floats) -> Mask:
         return (y < 0) | (y > 1)

@@ -37,7 +37,7 @@ class Cautious(Covariance):
         if fit.is_linear or not (kind.can("sandwich") and kind.can("rowwise")):
             return own
         if not isinstance(own.vcov, Factored):  # a factor too big to write out
-            return _for_many_levels(fit)
+            return own if kind.has_scale else _for_many_levels(fit)
         return _pooled(fit, own.vcov) if _is_small_table(fit) else _checked(fit, own.vcov)
 
 
@@ -45,8 +45,6 @@ def _for_many_levels(fit: Fit) -> Estimates:
     """With few rows for each parameter, maximum likelihood overstates every effect by about the
     rows over those that are spare, and its variance by less. Overdispersion comes on top."""
     own, n_units = fit.estimates, HC0(trusts_counts=True).n_units(fit.model.rows)
-    if fit.model.kind.has_scale:
-        return own
     effect = max(fit.overdispersion, 1) * n_units / max(n_units - fit.stats.rank, 1)
     vcov = Biased(own.vcov, np.full(len(own.values), 1 / effect))
     return replace(own.with_vcov(vcov, own.df_resid), scale=own.scale * effect)

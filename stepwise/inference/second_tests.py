@@ -16,7 +16,7 @@ from stepwise.data.blocks import Block
 from stepwise.data.design import Design
 from stepwise.inference import normal_scores
 from stepwise.inference.cautious import OVERDISPERSED, Cautious
-from stepwise.inference.effective_units import Columns
+from stepwise.inference.effective_units import by_row
 from stepwise.inference.tests import with_last
 from stepwise.inference.type_two import TypeTwo
 from stepwise.models.base import Fit
@@ -91,10 +91,10 @@ class Rechecked(TypeTwo):
         """The terms with a coefficient that rests on too few rows or events, and how few."""
         if not (least := self._enough_rows()):
             return {}
-        model, columns = self.fit.model, Columns(self.fit)
-        measure = partial(columns.concentration, model.rows.counts is not None)
-        sizes = model.sample_size / model.rows.n / model.rows.sum(measure)
-        owners = model.layout.owners[columns.columns].tolist()
+        model = self.fit.model
+        units = by_row(self.fit, model.rows.counts is not None)
+        sizes = units.df * model.sample_size / model.rows.n
+        owners = model.layout.owners[units.columns].tolist()
         pairs = zip(sizes.clip(min=1).tolist(), owners, strict=True)
         thin = {term: size for size, term in sorted(pairs, reverse=True) if size < least}
         many_levels = set(self.fit.terms).difference(owners) if self._takes_scores else ()

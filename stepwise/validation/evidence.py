@@ -18,6 +18,7 @@ from stepwise.inference.collinear import collinear_groups
 from stepwise.inference.covariances import MIN_CLUSTERS, Clustered, NeweyWest, chosen_covariance
 from stepwise.inference.inheritance import Group
 from stepwise.inference.type_two import TypeTwo, separated_terms
+from stepwise.models.absorbed.choice import WIDE
 from stepwise.models.base import Fit
 from stepwise.models.estimates import Covariance, Estimates
 from stepwise.models.moves import Terms
@@ -39,7 +40,6 @@ LEVEL = 0.05
 FEWEST_TO_SPLIT = 10  # rows
 FEWEST_STRETCHES = 5  # of a series, that are about independent
 MAX_COLUMNS = 1000  # of a full model that the search itself did not fit
-_ELIMINATED = 200  # a term this wide costs little, since its columns are never written out
 _OR_SHUFFLE = " (if the order means nothing, shuffle the rows)"
 
 
@@ -169,7 +169,7 @@ class Evidence:
             return FullModel(self._fit, self._plan, self._covariance)
         size, room = model.n_parameters(terms), room_for_parameters(model)
         widths = model.layout.widths[list(terms)]
-        written = widths[widths <= _ELIMINATED].sum()
+        written = widths[widths <= WIDE].sum()  # wider terms are eliminated, and cost little
         if written > MAX_COLUMNS and len(self._plan.start) < len(terms):
             return f"the full model has {size:,} parameters"
         if size > room and (written > 2 * model.rows.n or model.rank(terms) > room):

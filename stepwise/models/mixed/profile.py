@@ -40,7 +40,7 @@ class Profile:
         selected = (self.sums.selectors @ on_effects).reshape(-1, *on_effects.shape)
         # The conditional modes, for the standardised columns: had each orthonormal column been
         # the residual, and as they are.
-        modes = np.tensordot(marginal.entries, selected, 1)
+        modes = (marginal.entries @ selected.reshape(len(selected), -1)).reshape(on_effects.shape)
         self.column_effects, self.effects = modes[:, :-1], modes[:, -1] * lower[-1, -1]
         # By each entry of G, the fall in the orthonormal columns' cross-product.
         self._falls = on_effects.T @ selected
